@@ -1,0 +1,25 @@
+"""Domain adaptation for nuclei segmentation in H&E tissue."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command's help and the workflow's dry run load no torch.
+_HOMES = {
+    "NusegError": "nuseg.errors",
+    "check": "nuseg.data.checks",
+    "evaluate": "nuseg.scoring.evaluation",
+    "load_model": "nuseg.training.model",
+    "predict": "nuseg.inference.prediction",
+    "reproduce": "nuseg.reproduction",
+    "segment": "nuseg.inference.prediction",
+    "train": "nuseg.adaptation",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nuseg' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

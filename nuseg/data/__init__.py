@@ -1,0 +1,1 @@
+"""Reading, fetching, generating and splitting data sets."""

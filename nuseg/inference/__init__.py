@@ -1,0 +1,1 @@
+"""From a model and an image or slide to outlined nuclei."""

@@ -1,0 +1,1 @@
+"""The method interface, shared losses, the paper's methods and ours."""

@@ -1,0 +1,1 @@
+"""Segmenters and the networks that help to train them."""
