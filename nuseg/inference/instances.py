@@ -1,0 +1,113 @@
+"""From foreground to single nuclei: the one instance step of every method.
+
+Every operation looks at a bounded neighbourhood and is exact in integers, so a tile gives the
+same nuclei as the whole image away from the tile's edge.
+"""
+
+import cv2
+import numpy as np
+
+SMALLEST_NUCLEUS_UM2 = 2.0
+SMALLEST_CORE_UM2 = 0.5
+LARGEST_HOLE_UM2 = 8.0
+# A marker is whatever lies within PEAK_DEPTH_UM of the deepest point within PEAK_REACH_UM.
+PEAK_REACH_UM = 1.5
+PEAK_DEPTH_UM = 0.125
+SMOOTHING_UM = 0.25
+# Depth is kept in a byte, so it saturates at 8 µm, which is more than a nucleus's radius.
+DEPTH_STEPS_PER_UM = 32
+
+
+def split_nuclei(
+    foreground: np.ndarray, cores: np.ndarray | None = None, mpp: float = 0.25
+) -> np.ndarray:
+    """Number the nuclei of a bool (H, W) mask from 1, as int32 (H, W).
+
+    Touching nuclei are split by a watershed from `cores` or, without them, from the peaks of the
+    distance to the background. Each nucleus is one 4-connected region. Small holes are filled
+    and specks dropped.
+    """
+    pixel_area = mpp * mpp
+    mask = _without_holes(foreground, LARGEST_HOLE_UM2 / pixel_area)
+    if not mask.any():
+        return np.zeros(mask.shape, np.int32)
+    depth = _depth(mask, mpp)
+    if cores is None:
+        seeds, smallest_seed = _peaks(depth, mpp), 0.0
+    else:
+        seeds, smallest_seed = cores.astype(bool, copy=False), SMALLEST_CORE_UM2 / pixel_area
+
+    # A border of background lets the flood look at neighbours without checking bounds.
+    mask, seeds, depth = (np.pad(plane, 1) for plane in (mask, seeds & mask, depth))
+    clump_count, labels = _components(mask)
+    _, markers = _components(seeds)
+    flat = labels.ravel()
+    pixels = np.flatnonzero(mask)
+    clump, marker = flat[pixels], markers.ravel()[pixels]
+    marker[np.bincount(marker)[marker] < smallest_seed] = 0
+
+    clump_of_marker = np.zeros(marker.max() + 1, np.int32)
+    clump_of_marker[marker] = clump
+    clump_of_marker[0] = 0
+    shared = (np.bincount(clump_of_marker, minlength=clump_count) > 1)[clump]
+    flat[pixels[shared]] = np.where(marker[shared] > 0, marker[shared] + clump_count, 0)
+    _flood(labels, depth, pixels[shared & (marker == 0)])
+
+    nucleus = flat[pixels]
+    kept = np.bincount(nucleus) >= max(1.0, SMALLEST_NUCLEUS_UM2 / pixel_area)
+    flat[pixels] = (np.cumsum(kept) * kept)[nucleus]
+    return np.ascontiguousarray(labels[1:-1, 1:-1])
+
+
+def _components(mask: np.ndarray) -> tuple[int, np.ndarray]:
+    return cv2.connectedComponents(mask.view(np.uint8), connectivity=4, ltype=cv2.CV_32S)
+
+
+def _without_holes(foreground: np.ndarray, largest: float) -> np.ndarray:
+    # The border joins whatever background touches the edge, which is therefore never a hole.
+    background = np.pad(np.logical_not(foreground), 1, constant_values=True)
+    _, regions = _components(background)
+    enclosed = np.flatnonzero(regions > 1)
+    region = regions.ravel()[enclosed]
+    background.ravel()[enclosed[np.bincount(region)[region] <= largest]] = False
+    return ~background[1:-1, 1:-1]
+
+
+def _depth(mask: np.ndarray, mpp: float) -> np.ndarray:
+    """Smoothed distance to the background, uint8 (H, W)."""
+    distance = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    np.minimum(distance, 255 / DEPTH_STEPS_PER_UM / mpp, out=distance)
+    depth = cv2.convertScaleAbs(distance, alpha=mpp * DEPTH_STEPS_PER_UM)
+    return cv2.GaussianBlur(depth, (0, 0), SMOOTHING_UM / mpp)
+
+
+def _peaks(depth: np.ndarray, mpp: float) -> np.ndarray:
+    window = 2 * max(1, round(PEAK_REACH_UM / mpp)) + 1
+    deepest = cv2.dilate(depth, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (window, window)))
+    peaks = (deepest - depth <= round(PEAK_DEPTH_UM * DEPTH_STEPS_PER_UM)) & (depth > 0)
+    # Widened, or a diagonal ridge would be a row of separate markers.
+    return cv2.dilate(peaks.view(np.uint8), np.ones((2, 2), np.uint8)).view(bool)
+
+
+def _flood(labels: np.ndarray, depth: np.ndarray, unclaimed: np.ndarray) -> None:
+    """Grow `labels` over the flat indices `unclaimed`, deepest first.
+
+    Library watersheds settle ties by a queue over the whole image, which makes a border depend on
+    where the tile began. Here only a pixel's own neighbours decide.
+    """
+    flat, width = labels.ravel(), labels.shape[1]
+    levels = depth.ravel()[unclaimed] // (DEPTH_STEPS_PER_UM // 4)
+    waiting = np.zeros(flat.size, bool)
+    steps = np.array([-width, -1, 1, width])[:, None]
+    for level in np.flatnonzero(np.bincount(levels))[::-1]:
+        front = unclaimed[levels == level]
+        waiting[front] = True
+        while front.size:
+            claim = np.zeros(front.size, np.int32)
+            for neighbour in flat[front + steps]:
+                claim = np.where(claim > 0, claim, neighbour)
+            claimed = front[claim > 0]
+            flat[claimed] = claim[claim > 0]
+            waiting[claimed] = False
+            reached = (claimed + steps).ravel()
+            front = np.unique(reached[waiting[reached]])
