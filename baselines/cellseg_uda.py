@@ -1,0 +1,39 @@
+"""CellSegUDA: an adversary on the predictions, and reconstruction of the target from them."""
+
+from collections.abc import Iterator
+
+import torch.nn.functional as F
+
+from nuseg.methods.base import Batch, Method, Terms
+from nuseg.methods.losses import dice_loss
+from nuseg.networks.discriminator import Discriminator
+from nuseg.networks.segmenter import Prediction
+from nuseg.networks.unet import Reconstructor
+
+
+class CellSegUDA(Method):
+    label = "CellSegUDA"
+    citation = "Haq and Huang, MIDL, 2020"
+    group = "baseline"
+
+    adv_prediction_weight: float = 0.001
+    reconstruction_weight: float = 0.01
+
+    def build(self, width: int) -> None:
+        self.reconstructor = Reconstructor(width)
+        self.discriminator = Discriminator(1, width)
+
+    def step(self, batch: Batch) -> Iterator[Terms]:
+        source = self.segmenter(batch.source.image)
+        target = self.segmenter(batch.target.image)
+        yield {"dis_prediction": self.discriminator.loss(source.probability, target.probability)}
+        yield self.objective(batch, source, target)
+
+    def objective(self, batch: Batch, source: Prediction, target: Prediction) -> Terms:
+        fooled = self.discriminator.fooling_loss(target.probability).mean()
+        error = F.mse_loss(self.reconstructor(target.probability), batch.target.image)
+        return {
+            "seg": dice_loss(source.probability, batch.source.mask),
+            "adv_prediction": self.adv_prediction_weight * fooled,
+            "reconstruction": self.reconstruction_weight * error,
+        }

@@ -1,0 +1,10 @@
+"""The ceiling: `source_only` trained on the labelled target, so the two share their runs."""
+
+from .source_only import SourceOnly
+
+
+class TargetTrained(SourceOnly):
+    label = "U-Net (target-trained)"
+    group = "ceiling"
+    target_labels = "required"
+    trained_as = "source_only"

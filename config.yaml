@@ -1,0 +1,111 @@
+# What the workflow runs. docs/configuration.md describes every key.
+
+recipe: fast    # demo, fast or paper
+methods: null   # a list narrows the run; null is every method found
+repeats: null   # null is the recipe's own number
+steps: null     # likewise
+split: patient  # or random: the paper's 80/10/10 by image
+results: results
+
+# tnbc and monuseg are built in. Name a folder here to use it in a recipe's pairs.
+datasets:
+  kirc: null    # once set, KIRC and TNBC join fast and paper in both directions
+
+# Changes to a method's published settings, such as {fda: {beta: 0.05}}.
+settings: {}
+
+labelled_pcts: [10, 25, 50, 75]
+
+recipes:
+  demo:
+    pairs: [[demo_a, demo_b]]
+    repeats: 1
+    steps: 100
+    batch: 4              # crops per domain and step
+    crop: 48              # a smaller image is used whole
+    augment: true         # flips and quarter turns
+    learning_rate: 0.01
+    weight_decay: 0.01
+    schedule: one_cycle   # or constant
+    standardise: source   # source: per channel, by the source alone; own: each set by its own
+    auxiliary_width: 4    # first layer of the reconstruction network and the discriminators
+    snapshots: 2          # weights kept for the rules that select
+    backbones:
+      unet: {architecture: unet, width: 8, depth: 2, norm: none}
+      fcn: {architecture: fcn8s, width: 4}
+      unetpp: {architecture: unetpp, width: 6, depth: 2, norm: none}
+      transunet: {architecture: transunet, width: 8}
+
+  fast:
+    pairs: [[monuseg, tnbc], [tnbc, monuseg]]
+    repeats: 3
+    steps: 600
+    batch: 4
+    crop: 128
+    augment: true
+    learning_rate: 0.002
+    weight_decay: 0.01
+    schedule: one_cycle
+    standardise: source
+    auxiliary_width: 8
+    snapshots: 6
+    backbones:
+      unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k}
+      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k}
+      unetpp: {architecture: unetpp, encoder: convnext_atto.d2_in1k}
+      transunet: {architecture: transunet, encoder: convnext_atto.d2_in1k}
+
+  paper:
+    pairs: [[monuseg, tnbc], [tnbc, monuseg]]
+    repeats: 3
+    steps: 5000
+    batch: 1
+    crop: 512
+    augment: false
+    learning_rate: 0.0001
+    weight_decay: 0.0
+    schedule: constant
+    standardise: own
+    auxiliary_width: 64
+    snapshots: 10
+    backbones:
+      unet: {architecture: unet}
+      fcn: {architecture: fcn8s}
+      unetpp: {architecture: unetpp}
+      transunet: {architecture: transunet}
+
+# Tables 1 and 2 list every method found; rows here are added to them.
+tables:
+  table1:
+    - {method: endouda, variant: no_search, label: EndoUDA w/o search, refine: false}
+    - {method: selfensemb, variant: no_crf, label: SelfEnsemb w/o CRF, refine: false}
+    - {method: target_trained, variant: jitter, label: "U-Net (target-trained, jitter)", trained_as: stain_jitter}
+
+  table3:
+    - {method: cellseg_uda}
+    - method: nuseg_uda
+      variant: cellseg_with_adv_image
+      label: CellSegUDA w/ L_advI
+      settings: {entropy_weight: 0, translated_weight: 0, cluster_weight: 0}
+    - method: nuseg_uda
+      variant: cellseg_with_translated
+      label: CellSegUDA w/ L_trans
+      settings: {entropy_weight: 0, adv_image_weight: 0, cluster_weight: 0}
+    - method: nuseg_uda
+      variant: cellseg_with_cluster
+      label: CellSegUDA w/ L_cl
+      settings: {entropy_weight: 0, adv_image_weight: 0, translated_weight: 0}
+    - {method: nuseg_uda, variant: no_adv_image, label: NuSegUDA w/o L_advI, settings: {adv_image_weight: 0}}
+    - {method: nuseg_uda, variant: no_translated, label: NuSegUDA w/o L_trans, settings: {translated_weight: 0}}
+    - {method: nuseg_uda, variant: no_cluster, label: NuSegUDA w/o L_cl, settings: {cluster_weight: 0}}
+    - {method: nuseg_uda}
+
+  table4:
+    - {method: nuseg_uda, backbone: fcn, label: NuSegUDA with backbone FCN}
+    - {method: nuseg_uda, backbone: unet, label: NuSegUDA with backbone U-Net}
+    - {method: nuseg_uda, backbone: unetpp, label: NuSegUDA with backbone UNet++}
+    - {method: nuseg_uda, backbone: transunet, label: NuSegUDA with backbone TransUNet}
+
+  # What each part of StainTeacher earns.
+  table5:
+    - {method: stain_teacher}

@@ -1,0 +1,105 @@
+"""What a method is: some facts, its settings, any extra networks, and one training step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from nuseg.networks.segmenter import Segmenter
+from nuseg.networks.standardiser import Standardiser
+
+# Loss terms by name, each already multiplied by its weight. A name that starts with "watch_" is
+# recorded in the history but not minimised.
+Terms = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Crops:
+    """One step's crops of one domain, in float32 on the training device."""
+
+    rgb: Tensor  # (N, 3, H, W), 0 to 1
+    image: Tensor  # `rgb` standardised: what the segmenter takes
+    mask: Tensor  # (N, 1, H, W), 0 or 1, and a second channel of cores if `learns_cores`
+    labelled: Tensor  # (N,), 1 where the image has a mask; elsewhere `mask` is all 0
+    index: Tensor  # (N,) int64, which of the domain's training images each crop is from
+
+
+@dataclass(frozen=True)
+class Batch:
+    source: Crops
+    target_crops: Crops | None
+    progress: Tensor  # scalar, the share of training done
+    warming_up: bool  # true for the first `warm_up` share of the steps
+
+    @property
+    def target(self) -> Crops:
+        if self.target_crops is None:
+            raise AttributeError("This method sets uses_target = False, so it gets no target.")
+        return self.target_crops
+
+
+class Method(nn.Module):
+    """Subclass this in one file. Annotated attributes are settings, which the config can change.
+
+    All state belongs in modules and buffers, so that a run can resume. Random numbers come from
+    torch, on the batch's device. A step that never reads a tensor's value back (`item`, `if`,
+    boolean indexing) is replayed as a CUDA graph, which is several times faster.
+    """
+
+    label: ClassVar[str] = ""  # the row's name in tables
+    citation: ClassVar[str] = ""  # its year orders the rows of a group
+    group: ClassVar[str] = "modern"  # floor, baseline, paper, modern, ours or ceiling
+    uses_target: ClassVar[bool] = True
+    target_labels: ClassVar[str] = "never"  # never: Table 1; required: Table 2; optional: both
+    trained_as: ClassVar[str] = ""  # a method to train on the labelled target in this one's place
+    # Attributes besides the segmenter that `predict` or `refine` need: they join the saved model.
+    inference_parts: ClassVar[tuple[str, ...]] = ()
+    # Extra networks that learn at the segmenter's rate and not at `auxiliary_rate`.
+    segmenter_parts: ClassVar[tuple[str, ...]] = ()
+
+    auxiliary_rate: float = 0.001
+    warm_up: float = 0.0
+    learns_cores: bool = False
+
+    def __init__(self, segmenter: Segmenter, auxiliary_width: int, **settings: Any) -> None:
+        super().__init__()
+        self.segmenter = segmenter
+        self.standardise_source = Standardiser()
+        self.standardise_target = Standardiser()
+        for name, value in settings.items():
+            setattr(self, name, value)
+        self.build(auxiliary_width)
+
+    def build(self, width: int) -> None:
+        """Create any extra networks. `width` is 64 for the paper's sizes, and less to narrow them."""
+
+    def prepare(self, source: list[Tensor], target: list[Tensor]) -> None:
+        """Study the training images, each (3, H, W) uint8, before the first step and on resuming.
+
+        Both standardisers are set by then. `target` is empty unless the method uses it.
+        """
+
+    def step(self, batch: Batch) -> Iterator[Terms]:
+        """Yield the terms of each update in turn. An update moves the weights that it reaches."""
+        raise NotImplementedError
+
+    def calibrate(self, target: Iterator[Tensor]) -> None:
+        """Adjust a copy of the method before it is saved, given standardised target crops."""
+
+    def predict(self, rgb: Tensor, standardise: Standardiser) -> Tensor:
+        """Logits (N, C, H, W) for images of any size, (N, 3, H, W) from 0 to 1."""
+        return self.segmenter(standardise(rgb)).logits
+
+    def refine(self, rgb: Tensor, standardise: Standardiser) -> Tensor:
+        """`predict` with the method's costly test-time step, which selection does without."""
+        return self.predict(rgb, standardise)
+
+    def illustrate(self, image: Tensor) -> dict[str, Tensor]:
+        """Pictures (N, 3, H, W) from 0 to 1, by kind, of a standardised source image."""
+        return {}
+
+    @torch.no_grad()
+    def after_step(self, batch: Batch) -> None:
+        """Anything that follows the updates, such as moving a teacher."""

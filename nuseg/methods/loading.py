@@ -1,0 +1,36 @@
+"""From a method's name to the method."""
+
+import sys
+from importlib import import_module, invalidate_caches
+from types import ModuleType
+from typing import Any
+
+from nuseg.locations import baseline_folders
+from nuseg.methods.base import Method
+from nuseg.networks.backbones import build_segmenter
+from nuseg.plan.catalogue import OWN_METHODS, find_method
+
+# All baseline folders form one package, so that `from .cellseg_uda import ...` works in any.
+BASELINES = "nuseg.baselines"
+
+
+def method_class(name: str) -> type[Method]:
+    card = find_method(name)
+    if card.file.parent == OWN_METHODS:
+        return getattr(import_module(f"nuseg.methods.{name}"), card.class_name)
+    package = sys.modules.setdefault(BASELINES, ModuleType(BASELINES))
+    package.__path__ = [str(folder) for folder in baseline_folders()]
+    invalidate_caches()
+    return getattr(import_module(f"{BASELINES}.{name}"), card.class_name)
+
+
+def build_method(
+    name: str,
+    backbone: dict[str, Any],
+    auxiliary_width: int,
+    settings: dict[str, Any] | None = None,
+) -> Method:
+    """The segmenter is built first, so that one seed starts it alike in every method."""
+    kind, settings = method_class(name), settings or {}
+    outputs = 2 if settings.get("learns_cores", kind.learns_cores) else 1
+    return kind(build_segmenter(backbone, outputs), auxiliary_width, **settings)

@@ -1,0 +1,66 @@
+"""ImageNet encoders from timm."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from nuseg.errors import NusegError
+
+
+def encoder_weights(name: str) -> Path:
+    """The weights' file, downloaded unless it is in the Hugging Face cache already."""
+    import huggingface_hub
+    import timm
+
+    try:
+        repository = timm.get_pretrained_cfg(name).hf_hub_id
+    except (RuntimeError, AttributeError) as error:
+        raise NusegError(
+            f"timm has no pretrained encoder '{name}'. timm.list_pretrained() gives the names."
+        ) from error
+    repository = repository or f"timm/{name}"
+    cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # The hub's client raises many unrelated types.
+        raise NusegError(
+            f"Cannot download the weights of encoder '{name}' from huggingface.co/{repository}: "
+            f"{error}. Run this once with a network, or copy the Hugging Face cache "
+            "(~/.cache/huggingface, or $HF_HOME) from a machine that has."
+        ) from error
+
+
+class Encoder(nn.Module):
+    """The stages of a timm model down to `max_stride`. `forward` gives their maps, finest first.
+
+    Pretrained BatchNorm statistics stay fixed: on a few small crops they would be mostly noise.
+    """
+
+    def __init__(self, name: str, max_stride: int = 16, pretrained: bool = True) -> None:
+        super().__init__()
+        import timm
+        from timm.layers import freeze_batch_norm_2d
+
+        if not timm.is_model(name):
+            raise NusegError(f"timm has no encoder '{name}'. timm.list_models() gives the names.")
+        with torch.device("meta"):
+            strides = timm.create_model(name, features_only=True).feature_info.reduction()
+        stages = [index for index, stride in enumerate(strides) if 1 < stride <= max_stride]
+        # Loading draws random numbers that building does not; later layers must not depend on it.
+        with torch.random.fork_rng(devices=[]):
+            model = timm.create_model(
+                name,
+                features_only=True,
+                out_indices=stages,
+                pretrained=pretrained,
+                pretrained_cfg_overlay={"file": str(encoder_weights(name))} if pretrained else None,
+            )
+        self.strides: list[int] = model.feature_info.reduction()
+        self.channels: list[int] = model.feature_info.channels()
+        self.model = freeze_batch_norm_2d(model)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        return self.model(image)

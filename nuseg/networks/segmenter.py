@@ -1,0 +1,56 @@
+"""What every backbone takes and gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nuseg.networks.precision import reduced_precision
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A segmenter's output. The feature maps may be bfloat16: call `float()` before a loss."""
+
+    logits: Tensor  # (N, C, H, W) float32; channel 0 is nucleus, and any channel 1 its core
+    bottleneck: Tensor  # the encoder's deepest map
+    decoded: tuple[Tensor, Tensor]  # the decoder's second-last and last maps
+
+    @cached_property
+    def probability(self) -> Tensor:
+        return self.logits.sigmoid()
+
+
+class Segmenter(nn.Module):
+    """A backbone fills in these attributes, `encode` and `decode`."""
+
+    stride: int  # what the sides of `encode`'s input must be multiples of
+    context: int = 64  # pixels around a tile that make its answer that of the whole image
+    bottleneck_channels: int
+    decoded_channels: tuple[int, int]
+
+    def encode(self, image: Tensor) -> list[Tensor]:
+        """Feature maps, finest first."""
+        raise NotImplementedError
+
+    def decode(self, features: list[Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """Logits at any resolution, and the last two maps before them."""
+        raise NotImplementedError
+
+    def forward(self, image: Tensor, feature_dropout: float = 0.0) -> Prediction:
+        """Segment standardised images (N, 3, H, W) of any size."""
+        height, width = image.shape[2:]
+        if height % self.stride or width % self.stride:
+            padding = (0, -width % self.stride, 0, -height % self.stride)
+            image = F.pad(image, padding, mode="replicate")
+        with reduced_precision(image.device):
+            features = self.encode(image.contiguous(memory_format=torch.channels_last))
+            if feature_dropout:
+                features = [F.dropout2d(feature, feature_dropout) for feature in features]
+            logits, decoded = self.decode(features)
+        logits = logits.float().contiguous()
+        if logits.shape[2:] != image.shape[2:]:
+            logits = F.interpolate(logits, image.shape[2:], mode="bilinear")
+        return Prediction(logits[..., :height, :width], features[-1], decoded)
