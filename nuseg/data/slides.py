@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from nuseg.data.decoding import is_tiff
+from nuseg.data.images import BELIEVABLE_MPP, image_mpp, is_believable
 from nuseg.errors import NusegError
 
-PLAUSIBLE_MPP = (0.05, 4.0)
 # The most that one read takes from the file along a side, which bounds its memory.
 READ_SIDE = 2560
 # Scanners state 0.2456, 0.2498 or 0.2521 for one objective; resampling by so little only blurs.
@@ -24,6 +25,7 @@ Box = tuple[int, int, int, int]
 class Raster(ABC):
     """Pixels to read by region. Sizes are (width, height), boxes (left, top, right, bottom)."""
 
+    name: str
     size: Size
     mpp: float | None
     _downsamples: tuple[float, ...] = (1.0,)
@@ -101,8 +103,10 @@ class Raster(ABC):
 class Picture(Raster):
     """An image in memory, uint8 (H, W, 3)."""
 
-    def __init__(self, pixels: np.ndarray, mpp: float | None = None) -> None:
-        self.pixels = pixels
+    def __init__(
+        self, pixels: np.ndarray, mpp: float | None = None, name: str = "The image"
+    ) -> None:
+        self.pixels, self.name = pixels, name
         self.size = (pixels.shape[1], pixels.shape[0])
         self.mpp = mpp
 
@@ -118,7 +122,7 @@ class Slide(Raster):
     def __init__(self, path: Path, mpp: float | None = None) -> None:
         import openslide
 
-        self.path = path
+        self.path, self.name = path, str(path)
         try:
             self._slide = openslide.OpenSlide(path)
         except openslide.OpenSlideError as error:
@@ -134,7 +138,7 @@ class Slide(Raster):
             int(stated.get("openslide.bounds-height", height)),
         )
         self._downsamples = self._slide.level_downsamples
-        self.mpp = self._stated_mpp() if mpp is None else require_plausible(mpp)
+        self.mpp = self._stated_mpp() if mpp is None else require_believable(mpp)
 
     def close(self) -> None:
         self._slide.close()
@@ -143,9 +147,12 @@ class Slide(Raster):
         across, down = (
             float(self._slide.properties.get(f"openslide.mpp-{axis}", "nan")) for axis in "xy"
         )
+        # OpenSlide does not read the pixel size of OME and ImageJ files.
+        if not is_believable(across) and is_tiff(self.path) and (tagged := image_mpp(self.path)):
+            return tagged
         if math.isnan(across):
             cause = "states no pixel size"
-        elif not PLAUSIBLE_MPP[0] <= across <= PLAUSIBLE_MPP[1]:
+        elif not is_believable(across):
             cause = f"states a pixel size of {across:.4g} µm, which no slide scanner has"
         elif abs(down / across - 1) > SAME_SCALE:
             cause = f"states pixels of {across:.4g} by {down:.4g} µm, which are not square"
@@ -182,14 +189,14 @@ class Slide(Raster):
 
 def open_slide(path: Path, mpp: float | None = None) -> Slide:
     """Open a whole slide. `mpp` overrides the file's pixel size, and is needed if it has none."""
-    return Slide(path, mpp)
+    return Slide(Path(path), mpp)
 
 
-def require_plausible(mpp: float) -> float:
+def require_believable(mpp: float) -> float:
     """Refuse a pixel size that is more likely a magnification, or in another unit."""
-    if not PLAUSIBLE_MPP[0] <= mpp <= PLAUSIBLE_MPP[1]:
+    if not is_believable(mpp):
         raise NusegError(
-            f"A pixel size of {mpp:g} µm is outside {PLAUSIBLE_MPP[0]:g} to {PLAUSIBLE_MPP[1]:g}. "
+            f"A pixel size of {mpp:g} µm is outside {BELIEVABLE_MPP[0]} to {BELIEVABLE_MPP[1]}. "
             "Give microns per pixel: about 0.25 for a 40x scan and 0.5 for 20x."
         )
     return mpp
