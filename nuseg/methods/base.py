@@ -29,7 +29,8 @@ class Crops:
 @dataclass(frozen=True)
 class Batch:
     source: Crops
-    target_crops: Crops | None
+    target_crops: Crops | None  # from all target images, labelled or not
+    labelled_target: Crops | None  # from the labelled ones alone, if there are any
     progress: Tensor  # scalar, the share of training done
     warming_up: bool  # true for the first `warm_up` share of the steps
 

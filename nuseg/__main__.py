@@ -1,0 +1,3 @@
+from nuseg.cli.main import main
+
+main()

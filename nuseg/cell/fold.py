@@ -1,0 +1,31 @@
+"""A prepared data set as one repeat sees it."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from nuseg.data.prepared import open_prepared
+from nuseg.data.samples import Sample
+from nuseg.data.splits import split
+from nuseg.plan.layout import Layout
+from nuseg.plan.specs import Run
+
+
+class Fold:
+    def __init__(self, layout: Layout, run: Run, name: str) -> None:
+        folder = layout.dataset(name)
+        self.dataset = open_prepared(folder)
+        self.facts = json.loads((folder / "dataset.json").read_bytes())
+        self.split = split(self.dataset, run.repeat, run.split)
+        self.train = self._samples(self.split.train)
+        self.validation = self._samples(self.split.validation)
+        self.test = self._samples(self.split.test)
+
+    def _samples(self, names: Iterable[str]) -> list[Sample]:
+        wanted = set(names)
+        return [sample for sample in self.dataset.samples if sample.name in wanted]
+
+
+def mask_of(sample: Sample) -> Path:
+    assert sample.mask, "a prepared data set has a mask for every image"
+    return sample.mask

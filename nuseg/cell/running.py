@@ -1,0 +1,57 @@
+"""One cell of the grid from start to finish, without Snakemake."""
+
+import json
+import shutil
+from dataclasses import asdict
+
+from nuseg.errors import NusegError, unknown_name
+from nuseg.plan.grid import Cell, Grid
+from nuseg.plan.layout import Layout
+from nuseg.plan.rows import Row
+from nuseg.plan.specs import DEFAULT_BACKBONE, Run
+
+
+def find_cell(grid: Grid, wanted: Row, source: str, target: str, repeat: int) -> Cell:
+    """The cell of the row that `wanted` identifies. Its share of labels may be left at 0."""
+    if wanted.method not in grid.cards:
+        raise unknown_name("method", wanted.method, grid.cards)
+    backbone = "" if wanted.backbone == DEFAULT_BACKBONE else wanted.backbone
+    rows = [row for rows in grid.tables.values() for row in rows if row.method == wanted.method]
+    for row in rows:
+        labels_match = row.labelled_pct == wanted.labelled_pct or row.trained_as
+        if (row.variant, row.backbone) == (wanted.variant, backbone) and labels_match:
+            return grid.cell(row, (source, target), repeat)
+    options = dict.fromkeys(_options(row) or "(no option)" for row in rows)
+    raise NusegError(
+        f"No table has a row of {wanted.method} with {_options(wanted) or 'no option'}. "
+        f"Its rows are: {'; '.join(options)}. Others can be added under `tables` in config.yaml."
+    )
+
+
+def needs_training(run: Run, layout: Layout, overwrite: bool) -> bool:
+    """Whether the run is yet to be trained. A finished one is removed only if `overwrite`."""
+    folder = layout.run(run)
+    if overwrite:
+        shutil.rmtree(folder.trained, ignore_errors=True)
+    if not folder.provenance.exists():
+        return True
+    if json.loads(folder.provenance.read_bytes())["run"] != json.loads(json.dumps(asdict(run))):
+        raise NusegError(
+            f"{folder.trained} holds this run with other settings. "
+            "Add --overwrite to replace it, or choose another folder with --results."
+        )
+    return False
+
+
+def _options(row: Row) -> str:
+    given = {"variant": row.variant, "backbone": row.backbone, "labelled-pct": row.labelled_pct}
+    return " ".join(f"--{name} {value}" for name, value in given.items() if value)
+
+
+def prepare_data(grid: Grid, run: Run) -> None:
+    """Do the workflow's fetch rule for any of the run's data sets that it has not been done for."""
+    from nuseg.data.prepared import prepare
+
+    for name in run.datasets:
+        if not grid.layout.dataset(name).exists():
+            prepare(grid.config["datasets"].get(name) or name, grid.layout.dataset(name), name)

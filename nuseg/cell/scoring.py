@@ -1,0 +1,34 @@
+"""Score one run's predictions."""
+
+import csv
+import io
+
+from nuseg.atomic import write_text
+from nuseg.cell.fold import Fold, mask_of
+from nuseg.data.splits import patient_of
+from nuseg.plan.layout import Layout
+from nuseg.plan.specs import SELECTIONS, Run
+from nuseg.scoring.evaluation import score_files
+from nuseg.scoring.metrics import METRICS
+
+
+def score_run(run: Run, layout: Layout) -> None:
+    folder = layout.run(run)
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(["readout", "selection", "image", "patient", *METRICS])
+    for readout in run.readouts:
+        for sample in Fold(layout, run, readout.dataset).test:
+            # Rules often choose the same snapshot.
+            scores: dict[bytes, dict[str, float]] = {}
+            for selection in SELECTIONS:
+                mask = folder.predictions(readout, selection) / f"{sample.name}.png"
+                cores = mask.parent / "cores" / mask.name
+                content = b"".join(file.read_bytes() for file in (mask, cores) if file.exists())
+                if content not in scores:
+                    scores[content] = score_files(
+                        mask, mask_of(sample), cores if cores.exists() else None
+                    )
+                values = [f"{scores[content][metric]:.6f}" for metric in METRICS]
+                table.writerow([readout.name, selection, sample.name, patient_of(sample), *values])
+    write_text(folder.scores, text.getvalue())

@@ -1,0 +1,81 @@
+"""Train one run of the grid, choose its snapshots, and predict its test folds."""
+
+import json
+import logging
+import shutil
+import time
+from dataclasses import asdict
+
+import numpy as np
+import torch
+
+from nuseg.atomic import atomic_path, write_text
+from nuseg.cell.fold import Fold, mask_of
+from nuseg.cell.testing import Examination
+from nuseg.data.images import read_image
+from nuseg.data.labels import read_labels
+from nuseg.data.samples import Sample
+from nuseg.plan.layout import Layout, RunFolder
+from nuseg.plan.specs import Run
+from nuseg.training.devices import memory_advice, training_device
+from nuseg.training.domain import Tile
+from nuseg.training.loop import fit
+from nuseg.training.model import save_model
+from nuseg.training.provenance import provenance
+from nuseg.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+def train_run(run: Run, layout: Layout) -> None:
+    """Create the run's `trained` folder, going on from any earlier attempt."""
+    started = time.monotonic()
+    folder = layout.run(run)
+    folds = {name: Fold(layout, run, name) for name in run.datasets}
+    draft = RunFolder(folder.resume / "draft")
+    shutil.rmtree(draft.path, ignore_errors=True)
+
+    with training_device() as device, memory_advice(run.training.recipe):
+        trainer = _trainer(run, folds, device)
+        outcome = fit(trainer, folder.resume, run.name)
+        examination = Examination(run, folds, trainer.method, outcome.snapshots)
+        examination.write_illustrations(draft)
+        examination.write_predictions(draft)
+        write_text(draft.history, outcome.history.to_csv())
+
+        roles = {"source": run.source, "target": run.target}
+        data = {
+            role: {"name": name, "licence": folds[name].dataset.licence}
+            for role, name in roles.items()
+            if name
+        }
+        model = examination.model(run.target or run.source, max(outcome.snapshots))
+        save_model(draft.model, model, run.training, data)
+        record = provenance(device) | {
+            "run": asdict(run),
+            "settings": trainer.settings,
+            "data": {name: fold.facts["checksum"] for name, fold in folds.items()},
+            "train_seconds": round(outcome.seconds, 2),
+            "total_seconds": round(time.monotonic() - started + outcome.earlier_seconds, 2),
+        }
+        write_text(draft.provenance, json.dumps(record, indent=2) + "\n")
+
+    with atomic_path(folder.trained) as place:
+        draft.trained.rename(place)
+    shutil.rmtree(folder.resume)
+    log.info("Trained %s in %.0f s.", run.name, record["total_seconds"])
+
+
+def _trainer(run: Run, folds: dict[str, Fold], device: torch.device) -> Trainer:
+    source = [_tile(sample, labelled=True) for sample in folds[run.source].train]
+    target = []
+    if run.target:
+        # The other target masks are never opened.
+        labelled = folds[run.target].split.labelled(run.labelled_pct)
+        target = [_tile(sample, sample.name in labelled) for sample in folds[run.target].train]
+    return Trainer(run.training, source, target, device)
+
+
+def _tile(sample: Sample, labelled: bool) -> Tile:
+    image: np.ndarray = read_image(sample.image)
+    return Tile(image, read_labels(mask_of(sample), image.shape[:2]) if labelled else None)

@@ -1,0 +1,50 @@
+"""The `nuseg` command."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from nuseg import __version__
+from nuseg.cli.cell import cell
+from nuseg.cli.check import check
+from nuseg.cli.evaluate import evaluate
+from nuseg.cli.fetch import fetch
+from nuseg.cli.predict import predict
+from nuseg.cli.report import report
+from nuseg.cli.reproduce import reproduce
+from nuseg.cli.split import split
+from nuseg.cli.train import train
+from nuseg.errors import NusegError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for verb in (check, train, predict, evaluate):
+    app.command(rich_help_panel="Your own slides")(verb)
+app.command(
+    rich_help_panel="The benchmark",
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)(reproduce)
+for step in (fetch, split, cell, report):
+    app.command(rich_help_panel="The benchmark")(step)
+
+
+@app.callback(invoke_without_command=True)
+def options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Find cell nuclei in one lab's H&E slides with another lab's labels."""
+    if version:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    log = logging.getLogger("nuseg")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="nuseg")
+    except NusegError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,46 @@
+"""Each loss term's value at each step."""
+
+import csv
+import io
+import math
+
+import torch
+
+from nuseg.errors import NusegError
+from nuseg.methods.base import Terms
+
+
+class History:
+    """Values wait on the device until `settle`, so that recording them stalls no step."""
+
+    def __init__(self) -> None:
+        self.rows: list[dict[str, float]] = []
+        self._waiting: list[Terms] = []
+
+    def record(self, terms: Terms) -> None:
+        self._waiting.append(terms)
+
+    def settle(self) -> None:
+        """Fetch the waiting values, and stop the run at the first that is not finite."""
+        waiting, self._waiting = self._waiting, []
+        if not waiting:
+            return
+        values = iter(torch.stack([v for terms in waiting for v in terms.values()]).tolist())
+        for terms in waiting:
+            row = {name: next(values) for name in terms}
+            self.rows.append(row)
+            for name, value in row.items():
+                if not math.isfinite(value):
+                    raise NusegError(
+                        f"Loss term '{name}' is {value} at step {len(self.rows)}. "
+                        "Lower the recipe's learning_rate or that term's weight."
+                    )
+
+    def to_csv(self) -> str:
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        text = io.StringIO()
+        writer = csv.DictWriter(text, ["step", *names], lineterminator="\n")
+        writer.writeheader()
+        for step, row in enumerate(self.rows, start=1):
+            writer.writerow({"step": step} | {name: f"{value:.6g}" for name, value in row.items()})
+        return text.getvalue()

@@ -1,0 +1,53 @@
+"""The training loop: steps, progress, snapshots and checkpoints."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from nuseg.progress import Reporter
+from nuseg.training.checkpoints import Checkpoints
+from nuseg.training.history import History
+from nuseg.training.tensor_files import write_tensors
+from nuseg.training.trainer import Trainer
+
+CHECKPOINT_SECONDS = 30
+# Reading the losses waits for a GPU, so it is done only this often.
+STEPS_BETWEEN_READS = 25
+
+
+@dataclass(frozen=True)
+class Outcome:
+    snapshots: dict[int, Path]  # by step, in order; the last holds the final weights
+    history: History
+    seconds: float  # in training steps, over all attempts
+    earlier_seconds: float  # the part of that in earlier attempts
+
+
+def fit(trainer: Trainer, folder: Path, title: str = "Training") -> Outcome:
+    """Train to the last step, from whatever an earlier attempt left in `folder`."""
+    steps, count = trainer.recipe.steps, trainer.recipe.snapshots
+    snapshot_steps = sorted({-(-steps * k // count) for k in range(1, count + 1)})
+    interval = float(os.environ.get("NUSEG_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS))
+    checkpoints = Checkpoints(folder, trainer)
+    history = History()
+    earlier_seconds = checkpoints.restore(history, snapshot_steps)
+    started = time.monotonic() - earlier_seconds
+    saved = time.monotonic()
+
+    with Reporter(inputs=1) as progress:
+        progress.begin(title, steps - trainer.steps_done)
+        while trainer.steps_done < steps:
+            history.record(trainer.step())
+            step = trainer.steps_done
+            checkpoint_due = step == steps or time.monotonic() - saved >= interval
+            if checkpoint_due or step in snapshot_steps or step % STEPS_BETWEEN_READS == 0:
+                history.settle()
+            if step in snapshot_steps:
+                write_tensors(checkpoints.snapshot_path(step), trainer.snapshot())
+            if checkpoint_due:
+                checkpoints.save(history, time.monotonic() - started)
+                saved = time.monotonic()
+            progress.advance(1)
+    snapshots = {step: checkpoints.snapshot_path(step) for step in snapshot_steps}
+    return Outcome(snapshots, history, time.monotonic() - started, earlier_seconds)
