@@ -24,7 +24,7 @@ def render_page(template: Path, **context: object) -> str:
 
 
 def data_uri(image: np.ndarray | bytes, kind: str = "jpeg", quality: int = 88) -> str:
-    """An address that holds the picture itself: a uint8 array saved as `kind`, or a file's bytes."""
+    """An address that holds the picture: a uint8 array saved as `kind`, or a file's bytes."""
     if isinstance(image, bytes):
         with Image.open(io.BytesIO(image)) as opened:
             content, kind = image, str(opened.format)

@@ -99,7 +99,7 @@ def _decode_tiff(path: Path) -> Stored:
         values = np.iinfo(values.dtype).max - values
 
     palette = page.colormap if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
-    colours, alpha = _split_alpha(values)
+    colours, alpha = split_alpha(values)
     return Stored(
         colours,
         alpha=None if tifffile.EXTRASAMPLE.UNSPECIFIED in page.extrasamples else alpha,
@@ -127,10 +127,10 @@ def _decode_other(path: Path) -> Stored:
         else:
             values = np.array(image.convert("RGB") if image.mode == "CMYK" else image)
         lossy = image.format in ("JPEG", "MPO")
-    return Stored(*_split_alpha(np.atleast_3d(values)), lossy=lossy)
+    return Stored(*split_alpha(np.atleast_3d(values)), lossy=lossy)
 
 
-def _split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     channels = values.shape[2]
     colours = values[..., 0] if channels <= 2 else values[..., :3]
     return colours, values[..., -1] if channels in (2, 4) else None

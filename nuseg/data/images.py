@@ -8,7 +8,15 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from nuseg.data.decoding import PILLOW_FORMATS, TIFF_SUFFIXES, decode, is_tiff, reading
+from nuseg.data.decoding import (
+    PILLOW_FORMATS,
+    TIFF_SUFFIXES,
+    Stored,
+    decode,
+    is_tiff,
+    reading,
+    split_alpha,
+)
 from nuseg.errors import NusegError
 
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp"}
@@ -24,19 +32,19 @@ _MICRON_SPELLINGS = ("micron", "microns", "μm", "\\u00B5m")
 
 def read_image(path: Path) -> np.ndarray:
     """A PNG, JPEG, BMP or TIFF as uint8 RGB, (H, W, 3). Transparent areas become white glass."""
-    path = Path(path)
-    stored = decode(path)
-    if stored.palette is not None:
-        image = _to_bytes(stored.palette, path)[stored.values.astype(np.intp)]
-    else:
-        image = _to_bytes(stored.values, path)
-    if image.ndim == 2:
-        image = np.repeat(image[..., None], 3, axis=2)
-    if stored.alpha is not None and (alpha := _to_bytes(stored.alpha, path)).min() < 255:
-        opacity = alpha[..., None].astype(np.uint16)
-        tissue = image if stored.premultiplied else (image * opacity + 127) // 255
-        image = np.minimum(tissue + (255 - opacity), 255).astype(np.uint8)
-    return np.ascontiguousarray(image)
+    return _stored_as_rgb(decode(Path(path)), path)
+
+
+def as_rgb(array: np.ndarray) -> np.ndarray:
+    """A grey, RGB or RGBA array of any depth as uint8 (H, W, 3), by the rules for files."""
+    array = np.asarray(array)
+    flat = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
+    if not flat or not array.size or array.dtype.kind not in "buif":
+        raise NusegError(
+            f"The array has shape {array.shape} and type {array.dtype}. "
+            "Give numbers of shape (height, width), (height, width, 3) or (height, width, 4)."
+        )
+    return _stored_as_rgb(Stored(*split_alpha(np.atleast_3d(array))), "The array")
 
 
 def image_mpp(path: Path) -> float | None:
@@ -121,7 +129,21 @@ def rescale(array: np.ndarray, factor: float, labels: bool = False) -> np.ndarra
     return cv2.resize(array, (width, height), interpolation=interpolation)
 
 
-def _to_bytes(values: np.ndarray, path: Path) -> np.ndarray:
+def _stored_as_rgb(stored: Stored, path: Path | str) -> np.ndarray:
+    if stored.palette is not None:
+        image = _to_bytes(stored.palette, path)[stored.values.astype(np.intp)]
+    else:
+        image = _to_bytes(stored.values, path)
+    if image.ndim == 2:
+        image = np.repeat(image[..., None], 3, axis=2)
+    if stored.alpha is not None and (alpha := _to_bytes(stored.alpha, path)).min() < 255:
+        opacity = alpha[..., None].astype(np.uint16)
+        tissue = image if stored.premultiplied else (image * opacity + 127) // 255
+        image = np.minimum(tissue + (255 - opacity), 255).astype(np.uint8)
+    return np.ascontiguousarray(image)
+
+
+def _to_bytes(values: np.ndarray, path: Path | str) -> np.ndarray:
     """Scaled to 0-255 from the narrowest usual range that holds the brightest value.
 
     Cameras put 10, 12 or 14 bits in a 16-bit file, and bright-field images come close to the top
