@@ -14,7 +14,9 @@ class Reporter:
     """Follows `inputs` files in turn, on standard error."""
 
     def __init__(self, inputs: int, quiet: bool = False) -> None:
-        self._console = Console(stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False)
+        self._console = Console(
+            stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False
+        )
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -28,6 +30,7 @@ class Reporter:
         )
         self._current = self._bars.add_task("", visible=False)
         self._all = self._bars.add_task(f"{inputs} inputs", total=inputs, visible=inputs > 1)
+        self._last_note = ""
         self._last_line = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -49,7 +52,10 @@ class Reporter:
             left = timedelta(seconds=task.time_remaining or 0)
             self._print(f"{task.description}: {task.percentage:.0f}%, {left} left")
 
-    def end(self, message: str) -> None:
+    def end(self, message: str, note: str = "") -> None:
+        """One input is over. Its `note` is left out if the last one printed was the same."""
+        if note and note != self._last_note:
+            message, self._last_note = f"{message} {note}", note
         self._bars.update(self._current, visible=False)
         self._bars.advance(self._all)
         task = self._bars.tasks[self._all]

@@ -91,13 +91,14 @@ class Raster(ABC):
         reach = 2 * max(1.0, *ratio) + 1
         first = np.maximum(np.floor(start - reach), 0).astype(int)
         last = np.minimum(np.ceil(stop + reach), np.ceil(extent)).astype(int)
-        stored = Image.fromarray(self._stored((*first.tolist(), *last.tolist()), level))
-        resized = stored.resize(
-            (box[2] - box[0], box[3] - box[1]),
-            Image.Resampling.BILINEAR if ratio[0] > 1 else Image.Resampling.BICUBIC,
-            (*(start - first), *(stop - first)),
-        )
-        return np.array(resized)
+        stored = self._stored((*first.tolist(), *last.tolist()), level)
+        wanted = box[2] - box[0], box[3] - box[1]
+        if ratio[0] > 1:  # Only Pillow averages over a box that has fractions.
+            part = (*(start - first), *(stop - first))
+            return np.array(Image.fromarray(stored).resize(wanted, Image.Resampling.BILINEAR, part))
+        to_stored = np.column_stack((np.diag(ratio), start - first + (ratio - 1) / 2))
+        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(stored, to_stored, wanted, None, flags, cv2.BORDER_REPLICATE)
 
 
 class Picture(Raster):

@@ -13,9 +13,9 @@ from nuseg.data.slides import Box, Picture, Raster, Size, open_slide
 from nuseg.errors import NusegError
 
 SQUARE = 256
-# Shrunk 16 times, a nucleus at 40x is still two pixels wide, while the sensor's noise is gone.
-SURVEY_SHRINK = 16
-GLASS_CONTRAST = 20
+# At this pixel size a nucleus is still two pixels wide, while the sensor's noise is gone.
+SURVEY_MPP = 4.0
+GLASS_CONTRAST = 12
 GLASS_BRIGHTNESS = 220
 LEAST_STAINED_SHARE = 0.01
 
@@ -27,12 +27,12 @@ def open_raster(path: Path, mpp: float | None = None) -> Raster:
     return Picture(read_image(path), mpp or image_mpp(path), str(path))
 
 
-def occupied_squares(raster: Raster, size: Size) -> np.ndarray:
-    """bool (rows, columns): which SQUARE-pixel squares of the picture at `size` are not blank.
+def occupied_squares(raster: Raster, size: Size, mpp: float) -> np.ndarray:
+    """bool (rows, columns): the SQUARE-pixel squares, at `size` and `mpp`, that are not blank.
 
     Blank means even in colour, so grey or tinted glass is skipped and a lone pale nucleus is not.
     """
-    shrink = min(SURVEY_SHRINK, max(1, min(size) // 64))
+    shrink = max(1, min(SURVEY_MPP / mpp, min(size) // 64))
     width, height = max(1, round(size[0] / shrink)), max(1, round(size[1] / shrink))
     lefts = np.arange(0, size[0], SQUARE) * width // size[0]
     tops = np.arange(0, size[1], SQUARE) * height // size[1]

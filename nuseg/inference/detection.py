@@ -77,7 +77,7 @@ def nuclei_in(window: Window, tiling: Tiling) -> Nuclei:
 def _at_full_resolution(
     labels: np.ndarray, window: Window, tiling: Tiling
 ) -> tuple[np.ndarray, tuple[int, int]]:
-    """The label under the centre of each of the picture's own pixels, and the first one's (x, y)."""
+    """The label under the centre of each of the picture's own pixels, and their origin."""
     origin = []
     for axis, full, scaled in zip((1, 0), tiling.raster.size, tiling.size, strict=True):
         start, stop = window.box[1 - axis :: 2]

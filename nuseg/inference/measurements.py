@@ -62,7 +62,7 @@ def measure(outlines: Outlines, stains: np.ndarray, mpp: float | None) -> np.nda
 
 
 def mean_stains(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Mean optical density of hematoxylin and eosin in uint8 (H, W, 3) `pixels`, a row per label."""
+    """Each label's mean optical density of hematoxylin and eosin in uint8 (H, W, 3) `pixels`."""
     inside = np.flatnonzero(labels > 0)
     label = labels.ravel()[inside].astype(np.intp)
     sums = [

@@ -73,12 +73,12 @@ class Tiling:
         self.size = raster.size_at(model.mpp)
         if max(self.size) > LONGEST_SIDE:
             raise NusegError(
-                f"{raster.name} would be {self.size[0]:,} by {self.size[1]:,} pixels at the model's pixel "
-                f"size, and the limit is {LONGEST_SIDE:,} a side. Check --mpp, or crop it."
+                f"{raster.name} would be {self.size[0]:,} by {self.size[1]:,} pixels at the "
+                f"model's scale, and the limit is {LONGEST_SIDE:,} a side. Check --mpp, or crop it."
             )
         self.mpp = model.mpp or raster.mpp or USUAL_MPP
         self._reach = math.ceil(REACH_UM / self.mpp)
-        self._occupied = occupied_squares(raster, self.size)
+        self._occupied = occupied_squares(raster, self.size, self.mpp)
         self.squares = int(self._occupied.sum())
 
     def __iter__(self) -> Iterator[Window]:
@@ -143,7 +143,7 @@ def _grid(box: Box, side: int) -> Iterator[Box]:
 
 
 def _edges(block: Box, depth: int, box: Box, masks: np.ndarray) -> list[tuple[Box, np.ndarray]]:
-    """The right and lower strips of `block`, out of the `masks` of `box`, if they hold a nucleus."""
+    """The right and lower strips of `block` in the `masks` of `box`, unless they are empty."""
     left, top, right, bottom = block
     strips = (
         (max(left, right - depth), top, right, bottom),

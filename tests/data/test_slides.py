@@ -9,6 +9,7 @@ import tifffile
 from PIL import Image
 
 from nuseg.data import slides
+from nuseg.data.images import rescale
 from nuseg.data.samples import Sample
 from nuseg.data.slides import Picture, open_slide
 from nuseg.data.tissue import sample_tiles
@@ -37,22 +38,21 @@ def test_regions_at_the_slides_own_pixel_size_are_its_pixels(tmp_path):
         assert np.array_equal(slide.region((0, 0, 9, 9), mpp=0.51), pixels[:9, :9])
 
 
-@pytest.mark.parametrize(
-    ("mpp", "filter"), [(0.25, "BICUBIC"), (0.37, "BICUBIC"), (0.8, "BILINEAR")]
-)
-def test_a_rescaled_region_is_that_part_of_the_rescaled_whole(tmp_path, monkeypatch, mpp, filter):
+@pytest.mark.parametrize("mpp", [0.25, 0.37, 0.8])
+def test_a_rescaled_region_is_that_part_of_the_rescaled_whole(tmp_path, monkeypatch, mpp):
     monkeypatch.setattr(slides, "READ_SIDE", 100)
     pixels = texture(640, 480)
     with open_slide(write_slide(tmp_path / "s.tif", pixels)) as slide:
         width, height = slide.size_at(mpp)
         assert width == round(640 * 0.5 / mpp)
-        whole = np.array(Image.fromarray(pixels).resize((width, height), Image.Resampling[filter]))
+        shrunk = Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
+        whole = np.array(shrunk) if mpp > 0.5 else rescale(pixels, 0.5 / mpp)
         for raster in slide, Picture(pixels, 0.5):
             region = raster.region((33, 71, width, height), mpp)
-            # Pillow holds a box in single precision, so each of its two passes may round otherwise.
+            # Each of a filter's two passes may round the other way.
             error = np.abs(region.astype(int) - whole[71:, 33:])
             assert error.max() <= 2
-            assert error.mean() < 0.005
+            assert error.mean() < 0.1
 
 
 def test_a_thumbnail_comes_from_the_pyramid(tmp_path):

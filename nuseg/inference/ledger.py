@@ -1,0 +1,121 @@
+"""What nuseg wrote in an output folder: to skip finished work, and to replace only its own files.
+
+Each input has its own record and lock, so that many jobs can share one folder.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from nuseg.atomic import atomic_path, write_text
+from nuseg.errors import NusegError
+
+LEDGER = ".nuseg"
+
+
+class Record:
+    """The files written for one input, and the `facts` that they were made from."""
+
+    def __init__(self, out: Path, path: Path, overwrite: bool) -> None:
+        self._out, self._path, self._overwrite = out, path, overwrite
+        saved = _read(path)
+        self._digests: dict[str, list[str]] = saved.get("digests", {})
+        self.facts: dict[str, Any] = saved.get("facts", {})
+
+    def is_complete(self) -> bool:
+        return bool(self.facts) and all((self._out / name).is_file() for name in self._digests)
+
+    def require_replaceable(self, names: Sequence[str]) -> None:
+        for name in () if self._overwrite else names:
+            path = self._out / name
+            if path.exists() and _digest(path) not in self._digests.get(name, ()):
+                raise NusegError(
+                    f"{path} was not written by nuseg, or has been edited since. "
+                    "Move it away, choose another --out, or pass --overwrite to replace it."
+                )
+
+    @contextmanager
+    def replacing(self, names: Sequence[str]) -> Iterator[list[Path]]:
+        """Yield a draft to write for each of `names`, then publish them all."""
+        with ExitStack() as stack:
+            drafts = [stack.enter_context(atomic_path(self._out / name)) for name in names]
+            yield drafts
+            self.require_replaceable(names)
+            digests = {name: [_digest(draft)] for name, draft in zip(names, drafts, strict=True)}
+            # If the job dies while publishing, the old and the new files are both known as ours.
+            either = {name: digests[name] + self._digests.get(name, [])[:3] for name in names}
+            self._save(either, {})
+        self._digests = digests
+
+    def finish(self, facts: Mapping[str, Any]) -> None:
+        """Mark the published files as complete."""
+        self._save(self._digests, facts)
+
+    def _save(self, digests: dict[str, list[str]], facts: Mapping[str, Any]) -> None:
+        self._digests, self.facts = digests, dict(facts)
+        write_text(self._path, json.dumps({"digests": digests, "facts": self.facts}, indent=1))
+
+
+class Ledger:
+    """The records of the folder `out`, which is refused if `reserved` names hold others' files."""
+
+    def __init__(self, out: Path, reserved: Sequence[str], overwrite: bool = False) -> None:
+        self._out, self._overwrite = out, overwrite
+        self._folder = out / LEDGER
+        try:
+            # Looked for first: a job that starts beside this one makes the ledger before any file.
+            taken = [out / name for name in reserved if _holds_anything(out / name)]
+            if taken and not overwrite and not self._folder.is_dir():
+                raise NusegError(
+                    f"{taken[0]} exists and was not written by nuseg. "
+                    "Choose an empty folder for --out, or pass --overwrite."
+                )
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise _unwritable(out, error) from error
+
+    @contextmanager
+    def record(self, key: str) -> Iterator[Record]:
+        """The record of `key`, which no other job can open meanwhile."""
+        # Hashed, as a key may be too long for a file's name.
+        name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:24]
+        lock = FileLock(self._folder / f"{name}.lock")
+        try:
+            lock.acquire()
+        except OSError as error:
+            raise _unwritable(self._out, error) from error
+        try:
+            yield Record(self._out, self._folder / f"{name}.json", self._overwrite)
+        finally:
+            lock.release()
+
+    def completed(self) -> list[dict[str, Any]]:
+        """The facts of every record whose files are all there."""
+        paths = (path for path in self._folder.glob("*.json") if not path.name.startswith("."))
+        records = (Record(self._out, path, self._overwrite) for path in paths)
+        return [record.facts for record in records if record.is_complete()]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _holds_anything(path: Path) -> bool:
+    return any(path.iterdir()) if path.is_dir() else path.exists()
+
+
+def _unwritable(out: Path, error: OSError) -> NusegError:
+    return NusegError(f"Cannot write in {out}: {error.strerror}. Choose another folder for --out.")

@@ -1,0 +1,181 @@
+"""`predict` and `segment`: a trained model on a user's images and slides."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from nuseg import __version__
+from nuseg.data.images import as_rgb, is_slide
+from nuseg.data.pairing import fold
+from nuseg.data.samples import Sample
+from nuseg.data.slides import Picture, Raster, require_believable
+from nuseg.data.tissue import open_raster
+from nuseg.errors import NusegError
+from nuseg.inference.detection import label_map
+from nuseg.inference.inputs import find_inputs
+from nuseg.inference.ledger import Ledger
+from nuseg.inference.outputs import SUFFIXES, output_names, write_outputs
+from nuseg.inference.summary import SUMMARY_NAMES, Result, write_summary
+from nuseg.inference.tiling import TILE, Segmenter, Tiling
+from nuseg.progress import Reporter
+
+PathLike = str | os.PathLike[str]
+# No file's stem holds a slash.
+_SUMMARY_KEY = "/summary"
+_FAILURES_SHOWN = 10
+
+
+def segment(
+    model: PathLike | Segmenter, image: np.ndarray, mpp: float | None = None, *, tile: int = TILE
+) -> np.ndarray:
+    """The nuclei of `image` as int32 (H, W): 0 for background, then 1 to their number.
+
+    `model` is a model's folder or what `load_model` returns. `image` is (H, W, 3) RGB, RGBA or
+    grey, of `mpp` microns per pixel; without `mpp` it is taken to be at the model's pixel size.
+    """
+    picture = Picture(as_rgb(image), mpp if mpp is None else require_believable(mpp))
+    return label_map(Tiling(_loaded(model), picture, tile))
+
+
+def predict(
+    model: PathLike | Segmenter,
+    inputs: PathLike | Iterable[PathLike],
+    out: PathLike,
+    mpp: float | None = None,
+    *,
+    overwrite: bool = False,
+    quiet: bool = False,
+    tile: int = TILE,
+) -> list[Result]:
+    """Find the nuclei in images, slides and folders of them, and return their rows of summary.csv.
+
+    `out` gets outlines/, nuclei/, overlays/, masks/ (not for slides), summary.csv and index.html.
+    `mpp` overrides every input's pixel size. Inputs that this model has finished are skipped, and
+    only nuseg's own unedited files are replaced, unless `overwrite` is set. If some inputs fail,
+    the rest are finished before NusegError is raised. Several calls may share `out` at once.
+    """
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    samples = find_inputs([Path(path) for path in paths], Path(out), mpp)
+    segmenter = _loaded(model)
+    ledger = Ledger(Path(out), [*SUFFIXES, *SUMMARY_NAMES], overwrite)
+    with ledger.record(_SUMMARY_KEY) as record:
+        record.require_replaceable(SUMMARY_NAMES)
+
+    stems = Counter(fold(sample.name) for sample in samples)
+    results = []
+    with Reporter(len(samples), quiet) as reporter:
+        for sample in samples:
+            try:
+                if stems[fold(sample.name)] > 1:
+                    raise _same_stem(sample)
+                results.append(_predict_one(segmenter, sample, ledger, reporter, overwrite, tile))
+            except NusegError as error:
+                reporter.end(f"{sample.image.name} failed. {error}")
+                note, path = str(error), str(sample.image)
+                results.append(Result(sample.name, "failed", input=path, note=note))
+
+    failures = [result for result in results if result.status == "failed"]
+    _summarise(ledger, Path(out), failures)
+    if failures:
+        raise NusegError(
+            f"{len(failures)} of {len(results)} inputs failed; see {Path(out) / 'index.html'}.\n"
+            + "\n".join(f"- {failure.note}" for failure in failures[:_FAILURES_SHOWN])
+        )
+    return results
+
+
+def _loaded(model: PathLike | Segmenter) -> Segmenter:
+    if not isinstance(model, str | os.PathLike):
+        return model
+    from nuseg.training.model import load_model
+
+    return load_model(Path(model))
+
+
+def _predict_one(
+    model: Segmenter, sample: Sample, ledger: Ledger, reporter: Reporter, again: bool, tile: int
+) -> Result:
+    path = sample.image.absolute()
+    job = {"model": model.identity, "nuseg": __version__, "mpp": sample.mpp} | _stamp(path)
+    with ledger.record(fold(sample.name)) as record:
+        if record.facts and not again:
+            earlier = Result(**record.facts["result"])
+            if Path(earlier.input).exists() and not path.samefile(earlier.input):
+                raise NusegError(
+                    f"The results named '{sample.name}' are those of {earlier.input}, not of "
+                    f"{path}. Rename one, choose another --out, or pass --overwrite."
+                )
+            if record.facts["job"] == job and record.is_complete():
+                reporter.end(f"{path.name}: {earlier.nuclei:,} nuclei, done earlier.")
+                return earlier
+
+        names = output_names(sample.name, with_mask=not is_slide(path))
+        record.require_replaceable(names)
+        with open_raster(sample.image, sample.mpp) as raster:
+            tiling = Tiling(model, raster, tile)
+            reporter.begin(path.name, tiling.squares)
+            with record.replacing(names) as drafts:
+                totals = write_outputs(tiling, drafts, reporter.advance)
+        result = _result(model, sample, raster, totals)
+        record.finish({"job": job, "result": asdict(result)})
+    reporter.end(f"{path.name}: {result.nuclei:,} nuclei.", result.note)
+    return result
+
+
+def _stamp(path: Path) -> dict[str, int]:
+    """What tells a changed input, without reading gigabytes."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise NusegError(
+            f"Cannot open {path}: {error.strerror}. Check the path and its permissions."
+        ) from error
+    return {"bytes": status.st_size, "modified": status.st_mtime_ns}
+
+
+def _result(model: Segmenter, sample: Sample, raster: Raster, totals: dict[str, float]) -> Result:
+    note = ""
+    if raster.mpp is None:
+        scale = f" of {model.mpp:.3g} µm per pixel" if model.mpp else ""
+        note = (
+            f"It states no pixel size, so it was run at the model's scale{scale} and is measured "
+            "in pixels. Give --mpp to change that."
+        )
+    elif model.mpp is None:
+        note = "The model's pixel size is unknown, so it was not rescaled."
+    means = {column: round(mean, 3) for column, mean in totals.items()}
+    return Result(
+        sample.name,
+        "done",
+        int(totals["nuclei"]),
+        *raster.size,
+        mpp=raster.mpp,
+        mean_area_um2=means.get("area_um2"),
+        mean_area_px2=means.get("area_px2"),
+        mean_hematoxylin=means.get("hematoxylin"),
+        method=model.method,
+        model=model.identity[:12],
+        input=str(sample.image.absolute()),
+        note=note,
+    )
+
+
+def _same_stem(sample: Sample) -> NusegError:
+    return NusegError(
+        f"{sample.image} has the same stem as another input, so their results would have the same "
+        "names. Rename one, or predict them into separate folders."
+    )
+
+
+def _summarise(ledger: Ledger, out: Path, failures: list[Result]) -> None:
+    """Rewrite the summary from everything finished in `out`, by any job, and these failures."""
+    failed = {failure.image for failure in failures}
+    with ledger.record(_SUMMARY_KEY) as record:
+        finished = [Result(**facts["result"]) for facts in ledger.completed()]
+        results = [result for result in finished if result.image not in failed] + failures
+        with record.replacing(SUMMARY_NAMES) as (table, page):
+            write_summary(sorted(results, key=lambda result: result.image), out, table, page)
