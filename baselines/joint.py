@@ -1,0 +1,20 @@
+"""The floor of Table 2: supervised training on the source and the labelled part of the target."""
+
+from collections.abc import Iterator
+
+from nuseg.methods.base import Batch, Method, Terms
+from nuseg.methods.losses import dice_loss
+
+
+class Joint(Method):
+    label = "U-Net (source + target)"
+    citation = "Ronneberger, Fischer and Brox, MICCAI, 2015"
+    group = "floor"
+    target_labels = "required"
+
+    def step(self, batch: Batch) -> Iterator[Terms]:
+        assert batch.labelled_target is not None
+        yield {
+            name: dice_loss(self.segmenter(crops.image).probability, crops.mask)
+            for name, crops in (("seg", batch.source), ("seg_target", batch.labelled_target))
+        }
