@@ -16,6 +16,21 @@ settings: {}
 
 labelled_pcts: [10, 25, 50, 75]
 
+# What one training asks for; runtime is in minutes. A retry asks for more memory and time.
+# gpu is the request to a cluster: a local job takes a GPU whenever the machine has one.
+resources:
+  demo: {threads: 1, mem_mb: 2000, runtime: 15, gpu: 0}
+  fast: {threads: 1, mem_mb: 4000, runtime: 60, gpu: 1}   # also for a recipe of your own
+  paper: {threads: 4, mem_mb: 16000, runtime: 240, gpu: 1}
+
+# The target `slides` runs `nuseg predict` with one job per slide.
+slides:
+  model: null
+  inputs: []
+  out: null
+  mpp: null
+  resources: {threads: 4, mem_mb: 4000, runtime: 60, gpu: 0}
+
 recipes:
   demo:
     pairs: [[demo_a, demo_b]]
@@ -32,9 +47,11 @@ recipes:
     snapshots: 2          # weights kept for the rules that select
     backbones:
       unet: {architecture: unet, width: 8, depth: 2, norm: none}
-      fcn: {architecture: fcn8s, width: 4}
+      fcn: {architecture: fcn8s, width: 4, hidden: 16}
       unetpp: {architecture: unetpp, width: 6, depth: 2, norm: none}
-      transunet: {architecture: transunet, width: 8}
+      transunet: {architecture: transunet, width: 4, blocks: [1, 1, 1], layers: 1, window: 3}
+    settings:             # changes to methods' settings in this recipe alone
+      endouda: {tile: 16, search_steps: 3}
 
   fast:
     pairs: [[monuseg, tnbc], [tnbc, monuseg]]
@@ -51,9 +68,12 @@ recipes:
     snapshots: 6
     backbones:
       unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k}
-      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k}
-      unetpp: {architecture: unetpp, encoder: convnext_atto.d2_in1k}
-      transunet: {architecture: transunet, encoder: convnext_atto.d2_in1k}
+      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64}
+      unetpp: {architecture: unetpp, encoder: convnext_atto.d2_in1k, width: 32, norm: none}
+      transunet:
+        {architecture: transunet, encoder: convnext_atto.d2_in1k, width: 16, layers: 2, window: 8, norm: none}
+    settings:
+      endouda: {search_steps: 3, search_rate: 0.2}
 
   paper:
     pairs: [[monuseg, tnbc], [tnbc, monuseg]]

@@ -1,0 +1,74 @@
+"""FCN-8s (Long, Shelhamer and Darrell, 2015)."""
+
+from itertools import pairwise
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from nuseg.networks.encoders import Encoder
+from nuseg.networks.segmenter import Segmenter
+
+
+class FCN8s(Segmenter):
+    """Scores at strides 32, 16 and 8 are summed. The trunk is VGG-16, or a named timm encoder."""
+
+    stride = 32
+    context = 224
+
+    def __init__(
+        self,
+        outputs: int = 1,
+        width: int = 64,
+        hidden: int = 4096,
+        encoder: str | None = None,
+        pretrained: bool = True,
+    ) -> None:
+        super().__init__()
+        self.encoder = Encoder(encoder, self.stride, pretrained) if encoder else VGG16(width)
+        *_, eighth, sixteenth, deepest = self.encoder.channels
+        self.classifier = nn.Sequential(
+            *_activated(deepest, hidden, 7),
+            nn.Dropout(0.5),
+            *_activated(hidden, hidden, 1),
+            nn.Dropout(0.5),
+            nn.Conv2d(hidden, outputs, 1),
+        )
+        self.skip_scores = nn.ModuleList(nn.Conv2d(c, outputs, 1) for c in (sixteenth, eighth))
+        self.bottleneck_channels = deepest
+        self.decoded_channels = (outputs, outputs)
+
+    def encode(self, image: Tensor) -> list[Tensor]:
+        return self.encoder(image)[-3:]
+
+    def decode(self, features: list[Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        scores = [self.classifier(features[-1])]
+        for score, skip in zip(self.skip_scores, features[-2::-1], strict=True):
+            scores.append(score(skip) + F.interpolate(scores[-1], skip.shape[2:], mode="bilinear"))
+        return scores[-1], (scores[-2], scores[-1])
+
+
+class VGG16(nn.Module):
+    """The thirteen convolutions. `forward` gives the map after each pooling."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.channels = [width, 2 * width, 4 * width, 8 * width, 8 * width]
+        self.stages = nn.ModuleList()
+        for (first, last), count in zip(
+            pairwise([3, *self.channels]), (2, 2, 3, 3, 3), strict=True
+        ):
+            sizes = pairwise([first] + [last] * count)
+            layers = [layer for a, b in sizes for layer in _activated(a, b, 3)]
+            self.stages.append(nn.Sequential(*layers, nn.MaxPool2d(2)))
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        maps = [image]
+        for stage in self.stages:
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+
+def _activated(inputs: int, outputs: int, size: int) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2)
+    nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
+    return [convolution, nn.ReLU(inplace=True)]
