@@ -2,8 +2,11 @@
 
 import ast
 import contextlib
+import inspect
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -31,20 +34,52 @@ class Card:
     trained_as: str
     defaults: dict[str, Any]
 
+    @property
+    def outside(self) -> bool:
+        """Whether this is a program with a rule of its own, which nuseg only scores."""
+        return self.file.suffix == ".smk"
+
+    def changed(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Those of `settings` that differ from the defaults, once names and types are checked."""
+        for name, value in settings.items():
+            if name not in self.defaults:
+                raise unknown_name(f"setting of {self.name}:", name, self.defaults)
+            default = self.defaults[name]
+            # YAML has no tuples, and people write 0 for 0.0.
+            kinds = (type(value), type(default))
+            if kinds[0] is not kinds[1] and kinds not in ((int, float), (list, tuple)):
+                raise NusegError(
+                    f"Setting '{name}' of {self.name} is {value!r}. Give a value like {default!r}."
+                )
+        return {name: value for name, value in settings.items() if value != self.defaults[name]}
+
 
 def catalogue() -> dict[str, Card]:
     """Every method by name, in the order of the tables' rows."""
-    files = {
-        file.stem: file
-        for folder in reversed(baseline_folders())
-        for file in folder.glob("[!_.]*.py")
-    }
+    files = _baseline_files(".py")
     for file in OWN_METHODS.glob("[!_.]*.py"):
-        if file != BASE_FILE and _method_class(_parse(file)):
+        if file != BASE_FILE and _method_class(parse_source(file)):
+            if file.stem in files:
+                raise NusegError(f"{files[file.stem]} has a built-in method's name. Rename it.")
             files[file.stem] = file
-    cards = [_read_card(file, files) for file in files.values()]
-    cards.sort(key=lambda card: (GROUPS.index(card.group), _year(card), card.name))
-    return {card.name: card for card in cards}
+    return in_table_order(_read_card(file, files) for file in files.values())
+
+
+def outside_programs() -> dict[str, Card]:
+    """The programs that have a rule of their own, each in a file baselines/NAME.smk."""
+    return in_table_order(map(_read_outside_card, _baseline_files(".smk").values()))
+
+
+def in_table_order(cards: Iterable[Card]) -> dict[str, Card]:
+    by_name: dict[str, Card] = {}
+    for card in sorted(cards, key=lambda card: (GROUPS.index(card.group), _year(card), card.name)):
+        if card.name in by_name:
+            raise NusegError(
+                f"{card.file} and {by_name[card.name].file} are both named '{card.name}'. Rename "
+                "one, or start its name with '_' if it is a script that the other runs."
+            )
+        by_name[card.name] = card
+    return by_name
 
 
 def find_method(name: str) -> Card:
@@ -54,10 +89,47 @@ def find_method(name: str) -> Card:
     return cards[name]
 
 
+def parse_source(file: Path) -> ast.Module:
+    """The syntax tree of a Python file, shared between callers while the file is unchanged."""
+    try:
+        return _parse(file.read_bytes())
+    except SyntaxError as error:
+        raise NusegError(f"{file}, line {error.lineno}: {error.msg}.") from error
+
+
+@lru_cache(maxsize=512)
+def _parse(source: bytes) -> ast.Module:
+    return ast.parse(source)
+
+
+def _baseline_files(suffix: str) -> dict[str, Path]:
+    files = [f for folder in reversed(baseline_folders()) for f in folder.glob(f"[!_.]*{suffix}")]
+    for file in files:
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", file.stem):
+            raise NusegError(f"{file}: name a method's file in lower-case letters, digits and '_'.")
+    return {file.stem: file for file in files}
+
+
+def _read_outside_card(file: Path) -> Card:
+    """The file's opening docstring gives the row's label, then any citation."""
+    opening = re.match(r'\s*"""(.*?)"""', file.read_text("utf-8-sig", "replace"), re.DOTALL)
+    label, _, citation = inspect.cleandoc(opening[1] if opening else "").partition("\n")
+    return Card(
+        name=file.stem,
+        file=file,
+        class_name="",
+        label=label.strip() or file.stem,
+        citation=" ".join(citation.split()),
+        group="modern",
+        uses_target=True,
+        target_labels="never",
+        trained_as="",
+        defaults={},
+    )
+
+
 def _read_card(file: Path, files: dict[str, Path]) -> Card:
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", file.stem):
-        raise NusegError(f"{file}: name a method's file in lower-case letters, digits and '_'.")
-    definition = _method_class(_parse(file))
+    definition = _method_class(parse_source(file))
     if definition is None:
         raise NusegError(
             f"{file} defines no method. It needs a subclass of nuseg.methods.base.Method with "
@@ -79,7 +151,7 @@ def _read_card(file: Path, files: dict[str, Path]) -> Card:
 
 def _attributes(file: Path, files: dict[str, Path]) -> tuple[dict[str, Any], dict[str, Any]]:
     """A method's literal attributes, inherited ones included: plain facts, annotated settings."""
-    module = _parse(file)
+    module = parse_source(file)
     definition = _method_class(module)
     assert definition is not None
     facts: dict[str, Any] = {}
@@ -121,13 +193,6 @@ def _assignments(definition: ast.ClassDef) -> list[tuple[str, ast.expr, str]]:
             case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
                 found.append((name, value, ast.unparse(node.annotation)))
     return found
-
-
-def _parse(file: Path) -> ast.Module:
-    try:
-        return ast.parse(file.read_bytes())
-    except SyntaxError as error:
-        raise NusegError(f"{file}, line {error.lineno}: {error.msg}.") from error
 
 
 def _year(card: Card) -> str:

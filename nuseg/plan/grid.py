@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nuseg.errors import NusegError, unknown_name
-from nuseg.plan.catalogue import Card, catalogue
-from nuseg.plan.config import Config
+from nuseg.errors import unknown_name
+from nuseg.plan.catalogue import Card, catalogue, in_table_order, outside_programs
+from nuseg.plan.config import Config, Pair, pairs_of
 from nuseg.plan.layout import Layout
 from nuseg.plan.rows import Row, table_rows
 from nuseg.plan.specs import DEFAULT_BACKBONE, Readout, Recipe, Run, Training
 
-Pair = tuple[str, str]
+REFERENCE = Row("nuseg_uda")
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,11 @@ class Grid:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.recipe_name: str = config["recipe"]
-        self.layout = Layout(Path(config["results"]) / self.recipe_name)
-        self.cards = catalogue()
-        for name in [*(config["methods"] or []), *config["settings"]]:
-            if name not in self.cards:
-                raise unknown_name("method", name, self.cards)
+        self.layout = Layout(Path(config["results"]).expanduser() / self.recipe_name)
+        self.cards = in_table_order([*catalogue().values(), *outside_programs().values()])
         recipe = config["recipes"][self.recipe_name]
         self.repeats: int = config["repeats"] or recipe["repeats"]
-        self.pairs: list[Pair] = [(source, target) for source, target in recipe["pairs"]]
+        self.pairs: list[Pair] = pairs_of(config, self.recipe_name)
         self._all_tables = table_rows(config, self.cards)
 
     @cached_property
@@ -63,6 +60,16 @@ class Grid:
 
     def runs(self, table: str | None = None) -> dict[str, Run]:
         return {cell.run.name: cell.run for cell in self.cells(table)}
+
+    def runs_behind(self, table: str) -> dict[str, Run]:
+        """A table's own runs, and those of the rows that it is compared with."""
+        references = [
+            row
+            for row in self.tables["table1"]
+            if row.group in ("floor", "ceiling") or row == REFERENCE
+        ]
+        rows = self.tables[table] and self.tables[table] + references
+        return {cell.run.name: cell.run for cell in self.cells() if cell.row in rows}
 
     def cell(self, row: Row, pair: Pair, repeat: int) -> Cell:
         stem, source, target = self._training_of(row, pair)
@@ -127,19 +134,7 @@ def training_for(
         **config["settings"].get(card.name, {}),
         **(settings or {}),
     }
-    return Training(card.name, recipe, seed, _changed_settings(card, chosen))
-
-
-def _changed_settings(card: Card, settings: dict[str, Any]) -> dict[str, Any]:
-    for name, value in settings.items():
-        if name not in card.defaults:
-            raise unknown_name(f"setting of {card.name}:", name, card.defaults)
-        default = card.defaults[name]
-        if type(value) is not type(default) and (type(value), type(default)) != (int, float):
-            raise NusegError(
-                f"Setting '{name}' of {card.name} is {value!r}. Give a value like {default!r}."
-            )
-    return {name: value for name, value in settings.items() if value != card.defaults[name]}
+    return Training(card.name, recipe, seed, card.changed(chosen))
 
 
 def _distinct_rows(tables: dict[str, list[Row]]) -> list[Row]:

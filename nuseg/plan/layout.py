@@ -15,6 +15,9 @@ class Layout:
     def dataset(self, name: str) -> Path:
         return self.root.parent / "data" / name
 
+    def split(self, dataset: str) -> Path:
+        return self.root / "splits" / f"{dataset}.csv"
+
     @property
     def scores(self) -> Path:
         return self.root / "scores.csv"
@@ -29,7 +32,7 @@ class RunFolder:
 
     @property
     def resume(self) -> Path:
-        """Checkpoint and snapshots while training. Never a workflow output, so it outlives a job."""
+        """Checkpoint and snapshots while training. No rule's output, so it outlives a job."""
         return self.path / "resume"
 
     @property

@@ -5,7 +5,6 @@ from typing import Any
 
 from nuseg.errors import NusegError, unknown_name
 from nuseg.plan.catalogue import Card
-from nuseg.plan.config import Config
 from nuseg.plan.specs import DEFAULT_BACKBONE
 
 
@@ -24,7 +23,7 @@ class Row:
     trained_as: str = field(default="", compare=False)
 
 
-def table_rows(config: Config, cards: dict[str, Card]) -> dict[str, list[Row]]:
+def table_rows(config: dict[str, Any], cards: dict[str, Card]) -> dict[str, list[Row]]:
     """Tables 1 and 2 list the methods found; the config adds to those and fills the others."""
     listed = {
         table: [_listed_row(entry, cards) for entry in entries]
@@ -75,5 +74,6 @@ def _require_one_meaning(rows: list[Row]) -> None:
         meaning = (row.settings, row.refine, row.trained_as)
         if meanings.setdefault(row, meaning) != meaning:
             raise NusegError(
-                f"Two rows define variant '{row.variant}' of '{row.method}' differently. Rename one."
+                f"Two rows define variant '{row.variant}' of '{row.method}' differently. "
+                "Rename one."
             )

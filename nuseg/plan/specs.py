@@ -27,7 +27,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Training:
-    """One training, whatever its data. `settings` holds only those that differ from the defaults."""
+    """One training, whatever its data. `settings` holds those that differ from the defaults."""
 
     method: str
     recipe: Recipe

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: setup demo test lint format bench
+
+setup: $(INSTALLED)
+
+# At the versions that environment.yml pins.
+$(INSTALLED): pyproject.toml environment.yml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nuseg needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	sed -n 's/^ *- \(.*==.*\)/\1/p' environment.yml > .venv/pins.txt
+	$(BIN)/pip install --quiet --requirement .venv/pins.txt --editable '.[dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/snakemake --cores all --config recipe=demo
+	@echo "Open results/demo/report.html"
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -ra
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/snakefmt --check workflow
+	$(BIN)/snakemake --lint
+	$(BIN)/mypy
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/snakefmt workflow
+
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps instanseg-torch
+	$(BIN)/python -m benchmarks

@@ -1,0 +1,59 @@
+"""Steps that only the workflow's rules run, as `python -m nuseg.cli.steps`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nuseg.atomic import write_text
+from nuseg.errors import NusegError
+from nuseg.plan.layout import Layout
+from nuseg.plan.specs import Run
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.command()
+def download_encoder(name: str, receipt: Path) -> None:
+    """Put an encoder's weights in the Hugging Face cache, and their path in `receipt`."""
+    from nuseg.networks.encoders import encoder_weights
+
+    write_text(receipt, f"{encoder_weights(name)}\n")
+
+
+@app.command()
+def hand_over(spec: str, root: Path, task: Path) -> None:
+    """Write the folder that an outside program works from."""
+    from nuseg.cell import outside
+
+    outside.hand_over(Run.from_json(spec), Layout(root), task)
+
+
+@app.command()
+def collect(spec: str, root: Path, masks: Path) -> None:
+    """File an outside program's masks as its run's predictions."""
+    from nuseg.cell import outside
+
+    outside.collect(Run.from_json(spec), Layout(root), masks)
+
+
+@app.command()
+def list_slides(
+    listing: Path,
+    inputs: list[Path],
+    out: Annotated[Path, typer.Option()],
+    mpp: float | None = None,
+) -> None:
+    """List the images and slides that `nuseg predict` would find in `inputs`."""
+    from nuseg.inference.inputs import find_inputs
+    from nuseg.plan.slides import write_listing
+
+    write_listing((sample.image for sample in find_inputs(inputs, out, mpp)), listing)
+
+
+if __name__ == "__main__":
+    try:
+        app()
+    except NusegError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,120 @@
+"""What the workflow's rules need to know about their jobs, kept here so that tests reach it."""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from nuseg.errors import NusegError
+from nuseg.locations import BUNDLED, PACKAGE
+from nuseg.plan.config import GENERATED_DATASETS, dataset_folders
+from nuseg.plan.grid import Grid
+from nuseg.plan.machine import Request
+from nuseg.plan.sources import imported_files, training_code
+from nuseg.plan.specs import Run
+
+_LITTER = ("thumbs.db", "desktop.ini", "__macosx")
+
+
+class Jobs:
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self.runs = grid.runs()
+        self.results = grid.layout.root.parent
+        self._folders = dataset_folders(grid.config)
+        self._code: dict[tuple[str, str], list[Path]] = {}
+
+    @cached_property
+    def training_request(self) -> Request:
+        by_recipe = self.grid.config["resources"]
+        return Request(**by_recipe["fast"] | by_recipe.get(self.grid.recipe_name, {}))
+
+    def dataset_source(self, name: str) -> str:
+        """What `nuseg fetch` is given. The dot keeps a folder from passing for a built-in set."""
+        if name not in self._folders:
+            return name
+        folder = self._folders[name]
+        return str(folder) if folder.is_absolute() else f"./{folder}"
+
+    def dataset_code(self, name: str) -> list[Path]:
+        if name in self._folders:
+            readers = ["nuseg.data.folders", "nuseg.data.kirc"]
+        else:
+            readers = ["nuseg.data.demo" if name in GENERATED_DATASETS else "nuseg.data.public"]
+        return imported_files(["nuseg.data.prepared", *readers])
+
+    def dataset_files(self, name: str) -> list[Path]:
+        """A user's own files, so that a new image or a corrected mask is taken up."""
+        if name not in self._folders:
+            return []
+        if not self._folders[name].is_dir():
+            raise NusegError(
+                f"datasets.{name} is {self._folders[name]}, which is not a folder. "
+                "Correct the path, which counts from the working folder."
+            )
+        return files_in(self._folders[name], skip=self.results)
+
+    def training_code(self, run: Run) -> list[Path]:
+        key = (run.training.method, run.training.recipe.backbone["architecture"])
+        if key not in self._code:
+            self._code[key] = [shortened(file) for file in training_code(run.training)]
+        return self._code[key]
+
+    def encoder_receipts(self, run: Run) -> list[Path]:
+        """Files that show the run's pretrained weights to be downloaded."""
+        backbone = run.training.recipe.backbone
+        if backbone.get("encoder") and backbone.get("pretrained", True):
+            return [self.results / "encoders" / f"{backbone['encoder']}.txt"]
+        return []
+
+    def scores(self, runs: dict[str, Run]) -> list[Path]:
+        return [self.grid.layout.run(run).scores for run in runs.values()]
+
+    def splits(self, runs: dict[str, Run]) -> list[Path]:
+        names = sorted({name for run in runs.values() for name in run.datasets})
+        return [self.grid.layout.split(name) for name in names]
+
+
+def files_in(folder: Path, skip: Path) -> list[Path]:
+    """Every file below `folder`, but for `skip` and what operating systems leave there."""
+    found, seen = [], {skip.resolve(), folder.resolve()}
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        # `seen` ends any loop of links.
+        places = {name: Path(parent, name).resolve() for name in _without_litter(folders)}
+        folders[:] = [name for name, place in places.items() if place not in seen]
+        seen.update(places.values())
+        found += [Path(parent, name) for name in _without_litter(files)]
+    return sorted(file for file in found if file.is_file())
+
+
+def shortened(file: Path) -> Path:
+    """Relative if it lies in the working folder, which can then be moved without a rerun."""
+    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+
+
+def shell_functions(python: str) -> str:
+    """Bash that defines `nuseg` and `nuseg_step` to run this copy of the package with `python`."""
+    start = f"PYTHONPATH={shlex.quote(str(_import_root()))} {shlex.quote(python)} -P -m"
+    modules = {"nuseg": "nuseg", "nuseg_step": "nuseg.cli.steps"}
+    return "".join(f'{name}() {{ {start} {module} "$@"; }}; ' for name, module in modules.items())
+
+
+def _import_root() -> Path:
+    """A folder to import nuseg from, and no other package.
+
+    An installed copy's own folder would shadow the conda environment with all its neighbours.
+    """
+    if PACKAGE.parent == BUNDLED:
+        return BUNDLED
+    folder = Path(".snakemake", "nuseg", hashlib.sha256(bytes(PACKAGE)).hexdigest()[:12]).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        (folder / "nuseg").symlink_to(PACKAGE, target_is_directory=True)
+    return folder
+
+
+def _without_litter(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name[0] not in ".~" and name.lower() not in _LITTER]

@@ -1,0 +1,120 @@
+"""The config, the machine, and the functions that the rules share."""
+
+import json
+import os
+import re
+import sys
+from functools import wraps
+
+from snakemake.settings.types import DeploymentMethod
+
+from nuseg.errors import NusegError
+from nuseg.locations import BUNDLED
+from nuseg.plan.config import load_config
+from nuseg.plan.documents import read_yaml
+from nuseg.plan.grid import Grid
+from nuseg.plan.jobs import Jobs, shell_functions, shortened
+from nuseg.plan.layout import RunFolder
+from nuseg.plan.machine import Request, this_machine
+from nuseg.plan.slides import SlideJobs, read_listing
+from nuseg.plan.sources import imported_files, reporting_code, scoring_code
+
+
+def plainly(function):
+    """Show a mistake of the user's as its message alone, where Snakemake would add a traceback."""
+
+    @wraps(function)
+    def call(*arguments):
+        try:
+            return function(*arguments)
+        except NusegError as error:
+            sys.exit(f"Error: {error}")
+
+    return call
+
+
+@plainly
+def plan():
+    # Snakemake has merged any --configfile into `config`, but lets a key given twice pass.
+    for file in workflow.overwrite_configfiles:
+        read_yaml(Path(file))
+    return Jobs(Grid(load_config(config)))
+
+
+def local_machine():
+    """None on a cluster. Otherwise this machine, whose memory and GPUs then limit the jobs."""
+    if workflow.remote_exec or workflow.resource_settings.nodes is not None:
+        return None
+    machine = this_machine(workflow.resource_settings.cores or 1)
+    for name, amount in {"mem_mb": machine.mem_mb, "gpu": machine.gpus}.items():
+        if amount and name not in workflow.global_resources:
+            workflow.register_resource(name, amount)
+    if machine.gpus:
+        os.environ.setdefault("NUSEG_GPU_LOCKS", str(machine.gpu_locks))
+    return machine
+
+
+def define_nuseg_in_shell():
+    """Not a parameter of the rules, since then moving the checkout would retrain everything."""
+    in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+    functions = shell_functions("python" if in_conda else sys.executable)
+    # The prefix goes through Snakemake's formatting.
+    shell.prefix("set -euo pipefail; " + functions.replace("{", "{{").replace("}", "}}"))
+
+
+def on_disk(files):
+    """Inputs that stay on each machine's own disk when results go to remote storage."""
+    return [local(str(file)) for file in files]
+
+
+def code(files):
+    return on_disk(map(shortened, files))
+
+
+def any_of(names):
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def run_of(wildcards):
+    return JOBS.runs[wildcards.run]
+
+
+def spec_of(wildcards):
+    return run_of(wildcards).to_json()
+
+
+def datasets_of(wildcards):
+    return [LAYOUT.dataset(name) for name in run_of(wildcards).datasets]
+
+
+def runs_of(method):
+    """The wildcard constraint that gives an outside program's rule its own runs."""
+    return any_of(name for name, run in JOBS.runs.items() if run.training.method == method)
+
+
+def root_of(wildcards, output):
+    """results/<recipe> as a run's job sees it, which remote storage moves."""
+    return str(output[0]).rpartition(f"{os.sep}runs{os.sep}{wildcards.run}")[0]
+
+
+def slide_listing():
+    plainly(SLIDES.require_settings)()
+    return read_listing(checkpoints.list_slides.get().output.listing)
+
+
+JOBS = plan()
+GRID, LAYOUT = JOBS.grid, JOBS.grid.layout
+SLIDES = SlideJobs(GRID.config["slides"])
+ENVIRONMENT = str(BUNDLED / "environment.yml")
+LOGS = LAYOUT.root / "logs"
+RUN = RunFolder(LAYOUT.root / "runs" / "{run}")
+OUTSIDE_RUNS = [
+    name for name, run in JOBS.runs.items() if GRID.cards[run.training.method].outside
+]
+
+MACHINE = local_machine()
+TRAINING = JOBS.training_request.on(MACHINE)
+PREDICTING = SLIDES.request.on(MACHINE)
+LIGHT = Request()
+
+define_nuseg_in_shell()

@@ -1,0 +1,27 @@
+"""Apart from training, so that a change to a metric rescores and retrains nothing."""
+
+
+rule score:
+    input:
+        trained=RUN.trained,
+        data=datasets_of,
+        code=code(scoring_code()),
+    output:
+        RUN.scores,
+    log:
+        LOGS / "score" / "{run}.log",
+    wildcard_constraints:
+        run=any_of(JOBS.runs),
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: LIGHT.threads
+    resources:
+        **LIGHT.resources(),
+    params:
+        spec=spec_of,
+        root=root_of,
+    message:
+        "Score {wildcards.run}"
+    shell:
+        "nuseg cell --spec {params.spec:q} --root {params.root:q} --stage score &> {log:q}"
