@@ -37,23 +37,20 @@ def report(
         bool, typer.Option("--replace", help="Let publish replace the recipe's published set.")
     ] = False,
     config_json: Annotated[
-        str | None, typer.Option(help="A whole config, as JSON or a JSON file, not config.yaml.")
+        str | None, typer.Option(help="Any keys of the config, as JSON or a JSON file.")
     ] = None,
 ) -> None:
     """Turn finished runs into scores.csv, tables, figures and report.html, or publish them."""
     from nuseg.reporting import outputs
 
-    written = outputs.report(
-        part.value,
-        tables or [],
-        config=outputs.parse_config(config_json) if config_json else None,
-        finished=finished,
-        published=published,
-        replace=replace,
-        recipe=recipe,
-        methods=methods and [name.strip() for name in methods.strip("[]").split(",")],
-        repeats=repeats,
-        steps=steps,
-        results=results and str(results),
-    )
+    given = {
+        "recipe": recipe,
+        "methods": methods and [name.strip() for name in methods.strip("[]").split(",")],
+        "repeats": repeats,
+        "steps": steps,
+        "results": results and str(results),
+    }
+    config = outputs.parse_config(config_json) if config_json else {}
+    config |= {key: value for key, value in given.items() if value is not None}
+    written = outputs.report(part.value, tables or [], finished, published, replace, config)
     typer.echo(f"Wrote {', '.join(map(str, written))}.")

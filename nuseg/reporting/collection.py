@@ -1,0 +1,164 @@
+"""From the runs' own folders to a study."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nuseg.data.prepared import open_prepared
+from nuseg.errors import NusegError
+from nuseg.plan.grid import Cell, Grid
+from nuseg.plan.layout import RunFolder
+from nuseg.plan.rows import Row
+from nuseg.plan.specs import Run
+from nuseg.reporting.study import (
+    CURVE_COLUMNS,
+    METRIC_COLUMNS,
+    ROW_KEY,
+    RUN_COLUMNS,
+    SCORE_COLUMNS,
+    Study,
+    read_csv,
+)
+
+CURVE_POINTS = 25
+MISSING_RUNS_NAMED = 8
+
+
+def collect(grid: Grid, required: Iterable[str]) -> Study:
+    """Every row whose runs are all finished. The `required` tables must be whole."""
+    needed = {name for table in required for name in grid.runs_behind(table)}
+    faults = {name: fault for name, run in grid.runs().items() if (fault := _fault(grid, run))}
+    _refuse(needed & faults.keys(), faults, grid)
+    every_cell = grid.cells()
+    unfinished = {cell.row for cell in every_cell if cell.run.name in faults}
+    scores: dict[Row, list[pd.DataFrame]] = {}
+    for cell in every_cell:
+        try:
+            if cell.row not in unfinished:
+                scores.setdefault(cell.row, []).append(_scores(grid, cell))
+        except NusegError:
+            # A run that this call does not wait for may be half-way through being made again.
+            if cell.run.name in needed:
+                raise
+            unfinished.add(cell.row)
+    scores = {row: frames for row, frames in scores.items() if row not in unfinished}
+    finished = [cell for cell in every_cell if cell.row in scores]
+    runs = {cell.run.name: cell.run for cell in finished}
+    plotted = {c.run.name: c.run for c in finished if c.row in grid.tables.get("table1", [])}
+
+    names = dict.fromkeys(name for pair in grid.pairs for name in pair) if finished else {}
+    datasets = {name: open_prepared(grid.layout.dataset(name)) for name in names}
+    recipe = grid.config["recipes"][grid.recipe_name]
+    unnarrowed = Grid({**grid.config, "methods": None}).tables
+    return Study(
+        recipe=grid.recipe_name,
+        steps=grid.config["steps"] or recipe["steps"],
+        split=grid.config["split"],
+        pairs=grid.pairs,
+        repeats=grid.repeats,
+        full_repeats=recipe["repeats"],
+        full_rows={table: len(rows) for table, rows in unnarrowed.items()},
+        generated=[name for name, data in datasets.items() if data.generated],
+        without_patients=[
+            name for name, data in datasets.items() if not all(s.patient for s in data.samples)
+        ],
+        tables={name: [row for row in rows if row in scores] for name, rows in grid.tables.items()},
+        trainings={(c.row, (c.source, c.target)): _training(c.run) for c in finished},
+        scores=_stacked([frame for frames in scores.values() for frame in frames]),
+        runs=pd.DataFrame([_record(grid, run) for run in runs.values()], columns=RUN_COLUMNS),
+        curves=_curves(grid, plotted.values()),
+    )
+
+
+def _fault(grid: Grid, run: Run) -> str:
+    folder = grid.layout.run(run)
+    if not folder.scores.is_file():
+        return "has no scores.csv"
+    if recorded := _provenance(folder).get("run"):
+        was, now = (
+            {"split": r["split"], "settings": r["training"]["settings"], **r["training"]["recipe"]}
+            for r in (recorded, json.loads(run.to_json()))
+        )
+        for key in sorted(was.keys() & now.keys()):
+            if was[key] != now[key]:
+                return f"was trained with {key} {was[key]}, and the config says {now[key]}"
+    return ""
+
+
+def _refuse(missing: set[str], faults: dict[str, str], grid: Grid) -> None:
+    if missing:
+        lines = [f"\n  {name} {faults[name]}" for name in sorted(missing)[:MISSING_RUNS_NAMED]]
+        if len(missing) > len(lines):
+            lines.append(f"\n  and {len(missing) - len(lines)} more")
+        raise NusegError(
+            f"Runs are missing from {grid.layout.root / 'runs'}:{''.join(lines)}\n"
+            "Run the workflow to make them, or leave their rows out with --methods or --finished."
+        )
+
+
+def _scores(grid: Grid, cell: Cell) -> pd.DataFrame:
+    path = grid.layout.run(cell.run).scores
+    scores = read_csv(path, ["readout", "selection", "image", "patient", *METRIC_COLUMNS])
+    scores = scores[scores.readout == cell.readout.name]
+    if not (scores.selection == "last").any():
+        raise NusegError(f"{path} has no 'last' scores on {cell.readout.name}. Make the run again.")
+    identity = {name: getattr(cell.row, name) for name in ROW_KEY}
+    identity |= {"source": cell.source, "target": cell.target, "repeat": cell.repeat}
+    return pd.DataFrame({**identity, **dict(scores.items())})
+
+
+def _provenance(folder: RunFolder) -> dict[str, Any]:
+    """Empty for an outside program, which leaves none."""
+    try:
+        return dict(json.loads(folder.provenance.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise NusegError(
+            f"Cannot read {folder.provenance}: {error}. Make the run again."
+        ) from error
+
+
+def _record(grid: Grid, run: Run) -> dict[str, Any]:
+    provenance = _provenance(grid.layout.run(run))
+    record = provenance | provenance.get("hardware", {})
+    for key in record.keys() & {"packages", "data"}:
+        record[key] = " ".join(f"{name}={value}" for name, value in sorted(record[key].items()))
+    record = {name: record.get(name) for name in RUN_COLUMNS}
+    for name, value in record.items():
+        if name.endswith(("_seconds", "_mb")):
+            record[name] = np.nan if value is None else float(value)
+        else:
+            record[name] = "" if value is None else str(value)
+    return record | {"training": _training(run), "repeat": run.repeat}
+
+
+def _curves(grid: Grid, runs: Iterable[Run]) -> pd.DataFrame:
+    """Loss terms in equal bins of steps, and validation IoU, both averaged over the repeats."""
+    points: list[tuple[str, str, str, int, float]] = []
+    for run in runs:
+        folder, name = grid.layout.run(run), _training(run)
+        if folder.history.is_file():
+            history = pd.read_csv(folder.history, index_col="step")
+            bins = np.arange(len(history)) * CURVE_POINTS // max(len(history), 1)
+            steps = history.index.to_series().groupby(bins).max()
+            for term, means in history.groupby(bins).mean().items():
+                points += [(name, "loss", str(term), *p) for p in zip(steps, means, strict=True)]
+        if folder.validation.is_file():
+            lines = read_csv(folder.validation, ["dataset", "step", "iou"]).itertuples(index=False)
+            points += [(name, "validation", *line) for line in lines]
+    curves = pd.DataFrame(points, columns=CURVE_COLUMNS).dropna()
+    return curves.groupby(CURVE_COLUMNS[:-1], sort=False).mean().reset_index()
+
+
+def _training(run: Run) -> str:
+    """The run's name less its repeat."""
+    return run.name.rpartition("/")[0]
+
+
+def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    empty = pd.DataFrame(columns=SCORE_COLUMNS)
+    return pd.concat(frames or [empty], ignore_index=True)[SCORE_COLUMNS]

@@ -1,0 +1,72 @@
+"""report.html: the verdicts, tables and figures on one self-contained page."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from nuseg.atomic import write_text
+from nuseg.errors import NusegError
+from nuseg.pages import data_uri, render_page
+from nuseg.reporting import wording
+from nuseg.reporting.agreement import agreement_sheets, agreements, differing_settings
+from nuseg.reporting.claims import CLAIMS, claims_frame, rule_on
+from nuseg.reporting.study import FIGURE_INDEX, Study, write_csv
+from nuseg.reporting.tables import table_sheets
+
+TEMPLATE = Path(__file__).with_name("report.html")
+
+
+def write_page(
+    study: Study, folder: Path, published: Study | None = None, is_published: bool = False
+) -> None:
+    """Also claims.csv. The figures are those already in `folder`."""
+    page = render_page(
+        TEMPLATE,
+        study=study,
+        wording=wording,
+        rulings=[[rule_on(study, claim, pair) for pair in study.pairs] for claim in CLAIMS],
+        tables={table: table_sheets(study, table) for table in study.tables},
+        figures=_figures(folder / "figures"),
+        is_published=is_published,
+        reproduction=published and _reproduction(study, published),
+        records=_records(study),
+    )
+    write_csv(folder / "claims.csv", claims_frame(study))
+    write_text(folder / "report.html", page)
+
+
+def _figures(folder: Path) -> dict[str, dict[str, str]]:
+    try:
+        index: dict[str, dict[str, str]] = json.loads((folder / FIGURE_INDEX).read_bytes())
+        for name, entry in index.items():
+            if "caption" in entry:
+                entry["address"] = data_uri((folder / f"{name}.png").read_bytes())
+    except (OSError, ValueError) as error:
+        raise NusegError(
+            f"Cannot read the figures in {folder}: {error}. Run `nuseg report figures` first."
+        ) from error
+    return index
+
+
+def _reproduction(study: Study, published: Study) -> dict[str, Any]:
+    found = agreements(study, published)
+    return {
+        "sheets": agreement_sheets(found),
+        "judged": sum(agreement.judged for agreement in found),
+        "outside": [agreement for agreement in found if agreement.outside],
+        "cautions": differing_settings(study, published),
+    }
+
+
+def _records(study: Study) -> dict[str, Any]:
+    recorded = study.runs[study.runs.train_seconds.notna()]
+    return {
+        "hours": recorded.total_seconds.sum() / 3600,
+        "unrecorded": len(study.runs) - len(recorded),
+        "facts": {
+            "Hardware": Counter(map(wording.machine, recorded.itertuples())),
+            "Commit": Counter(commit or "unknown" for commit in recorded.commit),
+            "Packages": Counter(recorded.packages),
+        },
+    }
