@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import inspect
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -111,15 +110,15 @@ def _baseline_files(suffix: str) -> dict[str, Path]:
 
 
 def _read_outside_card(file: Path) -> Card:
-    """The file's opening docstring gives the row's label, then any citation."""
-    opening = re.match(r'\s*"""(.*?)"""', file.read_text("utf-8-sig", "replace"), re.DOTALL)
-    label, _, citation = inspect.cleandoc(opening[1] if opening else "").partition("\n")
+    """Comments `# label: ...` and `# citation: ...` in the file describe its row."""
+    text = file.read_text("utf-8-sig", "replace")
+    facts = dict(re.findall(r"^# *(label|citation): *(.*?) *$", text, re.MULTILINE))
     return Card(
         name=file.stem,
         file=file,
         class_name="",
-        label=label.strip() or file.stem,
-        citation=" ".join(citation.split()),
+        label=facts.get("label") or file.stem,
+        citation=facts.get("citation", ""),
         group="modern",
         uses_target=True,
         target_labels="never",

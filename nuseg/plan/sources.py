@@ -19,6 +19,7 @@ _INERT = (
     "nuseg.data.cache",
     "nuseg.data.checks",
     "nuseg.data.downloads",
+    "nuseg.data.inspection",
     "nuseg.data.sources",
     "nuseg.data.survey",
     "nuseg.errors",

@@ -1,4 +1,4 @@
-"""The config, the machine, and the functions that the rules share."""
+# The config, the machine, and the functions that the rules share.
 
 import json
 import os
@@ -108,9 +108,7 @@ SLIDES = SlideJobs(GRID.config["slides"])
 ENVIRONMENT = str(BUNDLED / "environment.yml")
 LOGS = LAYOUT.root / "logs"
 RUN = RunFolder(LAYOUT.root / "runs" / "{run}")
-OUTSIDE_RUNS = [
-    name for name, run in JOBS.runs.items() if GRID.cards[run.training.method].outside
-]
+OUTSIDE_RUNS = [name for name, run in JOBS.runs.items() if GRID.cards[run.training.method].outside]
 
 MACHINE = local_machine()
 TRAINING = JOBS.training_request.on(MACHINE)

@@ -1,4 +1,4 @@
-"""Everything that needs the network is a local rule, since compute nodes are often offline."""
+# Everything that needs the network is a local rule, since compute nodes are often offline.
 
 
 rule fetch:

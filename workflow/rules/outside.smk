@@ -1,4 +1,4 @@
-"""Programs with a rule of their own in baselines/NAME.smk, which turns a TASK into MASKS."""
+# Programs with a rule of their own in baselines/NAME.smk, which turns a TASK into MASKS.
 
 TASK = str(RUN.path / "task")
 MASKS = str(RUN.path / "masks")

@@ -1,4 +1,4 @@
-"""Tables, figures and the page. Each waits for all of its runs, so none averages over a gap."""
+# Tables, figures and the page. Each waits for all of its runs, so none averages over a gap.
 
 REPORTING = code(reporting_code())
 # Less the parts that change no table, so that editing those redraws none.

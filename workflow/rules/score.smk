@@ -1,4 +1,4 @@
-"""Apart from training, so that a change to a metric rescores and retrains nothing."""
+# Apart from training, so that a change to a metric rescores and retrains nothing.
 
 
 rule score:

@@ -1,7 +1,5 @@
-"""`nuseg predict` with one job per slide.
-
-The outputs are marks, not the results: Snakemake would delete those even if a user had edited them.
-"""
+# `nuseg predict` with one job per slide.
+# The outputs are marks, not the results: Snakemake would delete those even if a user had edited them.
 
 
 checkpoint list_slides:

@@ -1,4 +1,4 @@
-"""One job per run. Its checkpoints are no output of the rule, so they outlive a killed job."""
+# One job per run. Its checkpoints are no output of the rule, so they outlive a killed job.
 
 
 rule train:

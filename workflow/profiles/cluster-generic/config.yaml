@@ -1,8 +1,8 @@
 # For PBS, SGE and LSF: NUSEG_SCHEDULER=pbs snakemake --profile workflow/profiles/cluster-generic
 executor: cluster-generic
-cluster-generic-submit-cmd: scheduler.py submit {rule} {threads} {resources.mem_mb} {resources.runtime}
-cluster-generic-status-cmd: scheduler.py status
-cluster-generic-cancel-cmd: scheduler.py cancel
+cluster-generic-submit-cmd: submit.py
+cluster-generic-status-cmd: status.py
+cluster-generic-cancel-cmd: cancel.py
 jobs: 100
 local-cores: 2
 retries: 2          # each asks for more memory and time, and resumes from the last checkpoint
