@@ -45,6 +45,11 @@ class Raster(ABC):
         size = self._scaled(min(1.0, max_side / max(self.size)))
         return self.read((0, 0, *size), size)
 
+    def overview(self, max_side: int) -> np.ndarray:
+        """A thumbnail that may be up to four times smaller, if the pyramid has that one ready."""
+        sides = (round(max(self.size) / downsample) for downsample in self._downsamples)
+        return self.thumbnail(max((s for s in sides if s <= max_side < 4 * s), default=max_side))
+
     def read(self, box: Box, size: Size) -> np.ndarray:
         """uint8 (h, w, 3): `box` of the picture as if all of it had been resized to `size`."""
         shrink = self.size[0] / size[0]

@@ -7,15 +7,14 @@ same nuclei as the whole image away from the tile's edge.
 import cv2
 import numpy as np
 
-SMALLEST_NUCLEUS_UM2 = 2.0
-SMALLEST_CORE_UM2 = 0.5
+SMALLEST_NUCLEUS_UM2 = 4.0
 LARGEST_HOLE_UM2 = 8.0
 # A marker is whatever lies within PEAK_DEPTH_UM of the deepest point within PEAK_REACH_UM.
-PEAK_REACH_UM = 1.5
-PEAK_DEPTH_UM = 0.125
-SMOOTHING_UM = 0.25
-# Depth is kept in a byte, so it saturates at 8 µm, which is more than a nucleus's radius.
-DEPTH_STEPS_PER_UM = 32
+PEAK_REACH_UM = 2.25
+PEAK_DEPTH_UM = 0.3
+SMOOTHING_UM = 0.5
+# Depth is kept in a byte, so it saturates at 16 µm, twice a large nucleus's radius.
+DEPTH_STEPS_PER_UM = 16
 
 
 def split_nuclei(
@@ -23,9 +22,10 @@ def split_nuclei(
 ) -> np.ndarray:
     """Number the nuclei of a bool (H, W) mask from 1, as int32 (H, W).
 
-    Touching nuclei are split by a watershed from `cores` or, without them, from the peaks of the
-    distance to the background. Each nucleus is one 4-connected region. Small holes are filled
-    and specks dropped.
+    Touching nuclei are split by a watershed from the peaks of the distance to the background. If
+    `cores` are given, the distance to their edge is added, so a gap between them or just a waist
+    in one parts two nuclei. Each nucleus is one 4-connected region. Small holes are filled and
+    specks dropped.
     """
     pixel_area = mpp * mpp
     mask = _without_holes(foreground, LARGEST_HOLE_UM2 / pixel_area)
@@ -33,18 +33,19 @@ def split_nuclei(
         return np.zeros(mask.shape, np.int32)
     depth = _depth(mask, mpp)
     if cores is None:
-        seeds, smallest_seed = _peaks(depth, mpp), 0.0
+        seeds = _peaks(depth, PEAK_DEPTH_UM, mpp) & mask
     else:
-        seeds, smallest_seed = cores.astype(bool, copy=False), SMALLEST_CORE_UM2 / pixel_area
+        cores = _without_holes(cores, LARGEST_HOLE_UM2 / pixel_area) & mask
+        depth = cv2.add(depth, _depth(cores, mpp))
+        seeds = _peaks(depth, 2 * PEAK_DEPTH_UM, mpp) & cores
 
     # A border of background lets the flood look at neighbours without checking bounds.
-    mask, seeds, depth = (np.pad(plane, 1) for plane in (mask, seeds & mask, depth))
+    mask, seeds, depth = (np.pad(plane, 1) for plane in (mask, seeds, depth))
     clump_count, labels = _components(mask)
     _, markers = _components(seeds)
     flat = labels.ravel()
     pixels = np.flatnonzero(mask)
     clump, marker = flat[pixels], markers.ravel()[pixels]
-    marker[np.bincount(marker)[marker] < smallest_seed] = 0
 
     clump_of_marker = np.zeros(marker.max() + 1, np.int32)
     clump_of_marker[marker] = clump
@@ -81,10 +82,10 @@ def _depth(mask: np.ndarray, mpp: float) -> np.ndarray:
     return cv2.GaussianBlur(depth, (0, 0), SMOOTHING_UM / mpp)
 
 
-def _peaks(depth: np.ndarray, mpp: float) -> np.ndarray:
+def _peaks(depth: np.ndarray, tolerance_um: float, mpp: float) -> np.ndarray:
     window = 2 * max(1, round(PEAK_REACH_UM / mpp)) + 1
-    deepest = cv2.dilate(depth, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (window, window)))
-    peaks = (deepest - depth <= round(PEAK_DEPTH_UM * DEPTH_STEPS_PER_UM)) & (depth > 0)
+    deepest = cv2.dilate(depth, np.ones((window, window), np.uint8))
+    peaks = (deepest - depth <= round(tolerance_um * DEPTH_STEPS_PER_UM)) & (depth > 0)
     # Widened, or a diagonal ridge would be a row of separate markers.
     return cv2.dilate(peaks.view(np.uint8), np.ones((2, 2), np.uint8)).view(bool)
 

@@ -7,11 +7,11 @@ from nuseg.data.slides import Box, Raster
 from nuseg.inference.outlines import Outlines
 
 COLOUR = (0, 255, 0)
-LONGEST_SIDE = 3072
+LONGEST_SIDE = 4000
 # Shrunk further, an outline would hide its nucleus, so a dot marks it and close-ups are added.
 LEAST_SCALE_FOR_OUTLINES = 0.45
-CLOSE_UPS = 6
-CLOSE_UP_SIDE = LONGEST_SIDE // CLOSE_UPS
+MOST_CLOSE_UPS = 7
+CLOSE_UP_SIDE = 512
 _FRACTION_BITS = 4
 
 
@@ -30,8 +30,9 @@ class Overlay:
 
     def __init__(self, raster: Raster) -> None:
         self._raster = raster
-        self._canvas = raster.thumbnail(LONGEST_SIDE)
+        self._canvas = raster.overview(LONGEST_SIDE)
         self._scale = max(self._canvas.shape[:2]) / max(raster.size)
+        self._close_ups = int(np.clip(self._canvas.shape[1] // CLOSE_UP_SIDE, 3, MOST_CLOSE_UPS))
         self._densest: list[Outlines] = []
 
     def add(self, outlines: Outlines) -> None:
@@ -41,7 +42,7 @@ class Overlay:
             last = np.subtract(self._canvas.shape[1::-1], 1)
             x, y = np.minimum(_centres(outlines) * self._scale, last).astype(int).T
             self._canvas[y, x] = self._canvas[y, x] // 2 + np.array(COLOUR, np.uint8) // 2
-            self._densest = sorted([*self._densest, outlines], key=len)[-CLOSE_UPS:]
+            self._densest = sorted([*self._densest, outlines], key=len)[-self._close_ups :]
 
     def jpeg(self) -> bytes:
         """The picture and, if it was shrunk too far for outlines, numbered close-ups below it."""

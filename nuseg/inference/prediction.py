@@ -75,7 +75,7 @@ def predict(
                 results.append(_predict_one(segmenter, sample, ledger, reporter, overwrite, tile))
             except NusegError as error:
                 reporter.end(f"{sample.image.name} failed. {error}")
-                note, path = str(error), str(sample.image)
+                note, path = str(error), str(sample.image.absolute())
                 results.append(Result(sample.name, "failed", input=path, note=note))
 
     failures = [result for result in results if result.status == "failed"]
@@ -173,9 +173,9 @@ def _same_stem(sample: Sample) -> NusegError:
 
 def _summarise(ledger: Ledger, out: Path, failures: list[Result]) -> None:
     """Rewrite the summary from everything finished in `out`, by any job, and these failures."""
-    failed = {failure.image for failure in failures}
+    failed = {failure.input for failure in failures}
     with ledger.record(_SUMMARY_KEY) as record:
         finished = [Result(**facts["result"]) for facts in ledger.completed()]
-        results = [result for result in finished if result.image not in failed] + failures
+        results = [result for result in finished if result.input not in failed] + failures
         with record.replacing(SUMMARY_NAMES) as (table, page):
             write_summary(sorted(results, key=lambda result: result.image), out, table, page)

@@ -60,6 +60,7 @@ def test_a_thumbnail_comes_from_the_pyramid(tmp_path):
     with open_slide(write_slide(tmp_path / "s.tif", texture(640, 480), small)) as slide:
         assert np.array_equal(slide.thumbnail(80), small[:60, :80])
         assert slide.thumbnail(1000).shape == (480, 640, 3)
+        assert np.array_equal(slide.overview(600), small)
 
 
 def test_coordinates_start_at_the_bounds_box_and_what_was_not_scanned_is_white(

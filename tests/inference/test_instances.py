@@ -28,6 +28,17 @@ def test_touching_discs_are_split_at_their_neck(with_cores):
     assert labels[32, 30] != labels[32, 53]
 
 
+def test_cores_part_nuclei_whose_outline_shows_no_neck():
+    foreground = cv2.ellipse(np.zeros((64, 96), np.uint8), (48, 32), (24, 12), 0, 0, 360, 1, -1) > 0
+    assert split_nuclei(foreground).max() == 1
+    assert split_nuclei(foreground, discs([(37, 32), (59, 32)], 8)).max() == 2
+
+
+def test_cores_joined_by_a_waist_are_two_nuclei():
+    centres = [(30, 32), (50, 32)]
+    assert split_nuclei(discs(centres, 14), discs(centres, 11)).max() == 2
+
+
 @pytest.mark.parametrize("angle", [0, 20, 45, 90])
 def test_an_elongated_nucleus_stays_whole(angle):
     canvas = cv2.ellipse(np.zeros((96, 96), np.uint8), (48, 48), (28, 8), angle, 0, 360, 1, -1)
@@ -42,7 +53,7 @@ def test_a_nucleus_without_a_core_is_kept_and_a_core_without_one_is_not():
 
 
 def test_specks_are_dropped_and_holes_filled_by_their_size_in_microns():
-    nucleus, speck = discs([(30, 32)], 12), discs([(70, 32)], 2)
+    nucleus, speck = discs([(30, 32)], 12), discs([(70, 32)], 3)
     foreground = nucleus & ~discs([(30, 32)], 2) | speck
     assert np.array_equal(split_nuclei(foreground), nucleus)
     assert np.array_equal(split_nuclei(foreground, mpp=0.5) > 0, nucleus | speck)
