@@ -11,7 +11,7 @@ from nuseg.data.survey import counted, refuse, some
 
 @dataclass(frozen=True)
 class CheckReport:
-    """`problems` stop training and `notes` do not. `page` is the contact sheet, if one was written."""
+    """`problems` stop training and `notes` do not. `page` is the contact sheet, if any."""
 
     dataset: DataSet
     summary: dict[str, str]

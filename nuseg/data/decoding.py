@@ -13,7 +13,6 @@ from PIL import Image
 from nuseg.errors import NusegError
 
 MAX_PIXELS = 150_000_000
-TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "TIFF")
 _JPEG_IN_TIFF = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
 
@@ -36,7 +35,9 @@ def decode(path: Path) -> Stored:
 
 
 def is_tiff(path: Path) -> bool:
-    return path.suffix.lower() in TIFF_SUFFIXES
+    """By content, since scripts often save one format under another's extension."""
+    with reading(path), path.open("rb") as file:
+        return file.read(2) in (b"II", b"MM")
 
 
 @contextmanager
@@ -72,13 +73,12 @@ def _decode_tiff(path: Path) -> Stored:
     with tifffile.TiffFile(path) as tiff:
         series = tiff.series[0]
         page = series.keyframe
-        sizes = [size for size in series.shape if size > 1]
         pixels = page.imagewidth * page.imagelength
         if pixels > MAX_PIXELS:
             raise too_large(path)
-        planes = series.size // pixels
+        is_one_channel = series.ndim == 3 and series.shape[-1] == 1  # Saved from (H, W, 1).
         stacked = any(series.sizes.get(axis, 1) > 1 for axis in ("depth", "time"))
-        if (planes > 4 or stacked) and not (len(sizes) <= 3 and 1 in series.shape[-1:]):
+        if series.size > 4 * (MAX_PIXELS if is_one_channel else pixels) or stacked:
             raise _not_flat(path, series.shape)
         if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
             return _decode_other(path)
@@ -87,9 +87,7 @@ def _decode_tiff(path: Path) -> Stored:
             raise EOFError("it ends before its pixels do")
         values = series.asarray()
 
-    if values.ndim == 3 and values.shape[-1] == 1:  # An (H, W, 1) array saved as it was.
-        values = values[..., 0]
-    else:
+    if not is_one_channel:
         rows, columns = series.axes.index("Y"), series.axes.index("X")
         values = np.moveaxis(values, (rows, columns), (0, 1))
     values = values.reshape(*values.shape[:2], -1)
@@ -99,12 +97,14 @@ def _decode_tiff(path: Path) -> Stored:
         values = np.iinfo(values.dtype).max - values
 
     palette = page.colormap if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
+    if palette is not None:  # TIFF stores 16 bits a colour, though some writers fill only 8.
+        palette = (palette.T >> (8 if palette.max() > 255 else 0)).astype(np.uint8)
     colours, alpha = split_alpha(values)
     return Stored(
         colours,
         alpha=None if tifffile.EXTRASAMPLE.UNSPECIFIED in page.extrasamples else alpha,
         premultiplied=tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
-        palette=None if palette is None else palette.T,
+        palette=palette,
         lossy=page.compression in _JPEG_IN_TIFF,
         description=page.description,
     )

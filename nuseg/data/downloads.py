@@ -83,7 +83,7 @@ class _Network:
                         self.silent_hosts.add(host)
                     self.live_hosts.discard(host)
                 except requests.HTTPError as error:
-                    self.failures[host] = f"{url} gave HTTP error {error.response.status_code}"
+                    self.failures[host] = str(error)
                     break
                 except requests.RequestException:
                     self.failures[host] = f"the connection was cut while reading {url}"

@@ -50,6 +50,7 @@ def survey_folder(root: Path) -> Survey:
         )
     named = _locate_masks(listed, masks, [root, mask_folder or root], problems)
     taken = set(named.values())
+    images = [image for image in images if image not in taken]
     pairing = pair(images, [mask for mask in masks if mask not in taken])
     problems += pairing.problems
     problems += [
@@ -67,9 +68,10 @@ def survey_folder(root: Path) -> Survey:
             sample = replace(sample, patient=row.patient, split=row.split, mpp=row.mpp)
         samples.append(replace(sample, mpp=sample.mpp or _own_mpp(image)))
     samples.sort(key=lambda sample: sample.name)
-    if rows:
-        problems += _gaps(samples, listed, _sheet(entries))
-    notes = _unread({image_folder, mask_folder or image_folder}, root, {*images, *masks})
+    problems += _gaps(samples, listed, _sheet(entries))
+    notes = _unread({image_folder, mask_folder or image_folder}, root, {*images, *masks, *taken})
+    if _sheet(entries) and (unlisted := [image.name for image in images if image not in listed]):
+        notes.append(f"{counted(unlisted, 'image')} not in the sheet, but used: {some(unlisted)}.")
     return Survey(DataSet(root.resolve().name, tuple(samples)), problems, notes)
 
 

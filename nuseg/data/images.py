@@ -10,7 +10,6 @@ from PIL import Image
 
 from nuseg.data.decoding import (
     PILLOW_FORMATS,
-    TIFF_SUFFIXES,
     Stored,
     decode,
     is_tiff,
@@ -19,6 +18,7 @@ from nuseg.data.decoding import (
 )
 from nuseg.errors import NusegError
 
+TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp"}
 SLIDE_SUFFIXES = frozenset(
     {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi", ".dcm"}
@@ -68,7 +68,7 @@ def is_believable(mpp: float) -> bool:
 def is_slide(path: Path) -> bool:
     """True for a scanner's format, and for a tiled TIFF that is pyramidal or very large."""
     path = Path(path)
-    if not is_tiff(path):
+    if path.suffix.lower() not in TIFF_SUFFIXES:
         return path.suffix.lower() in SLIDE_SUFFIXES
     try:
         with reading(path), tifffile.TiffFile(path) as tiff:
@@ -77,8 +77,9 @@ def is_slide(path: Path) -> bool:
                 first.imagewidth * first.imagelength >= _SMALLEST_FLAT_SLIDE
                 or tiff.series[0].is_pyramidal
                 or any(
-                    page.keyframe.is_tiled and page.keyframe.imagewidth < first.imagewidth
+                    page.is_tiled and page.imagewidth < first.imagewidth
                     for page in tiff.pages[1:3]
+                    if isinstance(page, tifffile.TiffPage)
                 )
             )
     except NusegError:
@@ -131,7 +132,7 @@ def rescale(array: np.ndarray, factor: float, labels: bool = False) -> np.ndarra
 
 def _stored_as_rgb(stored: Stored, path: Path | str) -> np.ndarray:
     if stored.palette is not None:
-        image = _to_bytes(stored.palette, path)[stored.values.astype(np.intp)]
+        image = stored.palette[stored.values.astype(np.intp)]
     else:
         image = _to_bytes(stored.values, path)
     if image.ndim == 2:

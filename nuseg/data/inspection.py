@@ -18,6 +18,8 @@ from nuseg.errors import NusegError
 # Typical equivalent diameters in H&E, from lymphocytes to tumour cells, with room to spare.
 USUAL_NUCLEUS_MICRONS = (3.0, 14.0)
 _LARGEST_NUCLEUS_PIXELS = 5_000
+_WIDEST_NUCLEUS_MICRONS = 60
+_FINEST_USUAL_MPP = 0.25
 _SLIDE_THUMBNAIL = 384
 _BLANK_SPREAD = 12
 
@@ -37,6 +39,7 @@ class Facts:
     diameter: float | None = None  # The median, in pixels, of circles of the nuclei's areas.
     is_binary: bool = False
     is_blank: bool = False
+    lacks_region: bool = False
     digest: bytes | None = None
     problems: list[str] = field(default_factory=list)
 
@@ -49,7 +52,7 @@ class Inspection:
 
 
 def inspect(dataset: DataSet, viewer: Viewer | None = None) -> Inspection:
-    """One sample is in memory at a time. `viewer` sees its pixels and ids, or a slide's thumbnail."""
+    """Holds one sample at a time. `viewer` sees its pixels and ids, or a slide's thumbnail."""
     facts = []
     for sample in dataset.samples:
         found = Facts(sample, is_slide(sample.image), sample.mpp)
@@ -100,7 +103,7 @@ def _read_tile(facts: Facts) -> tuple[np.ndarray | None, np.ndarray | None]:
     facts.is_binary = not has_instances and bool(labels.any())
     areas = np.bincount(labels.ravel())[1:]
     _measure(facts, areas)
-    if areas.max(initial=0) > max(labels.size / 2, _LARGEST_NUCLEUS_PIXELS):
+    if not facts.problems and areas.max(initial=0) > max(labels.size / 2, _LARGEST_NUCLEUS_PIXELS):
         facts.problems.append(
             f"{mask} has one object that covers {areas.max() / labels.size:.0%} of the image, so "
             "it is inverted or marks a region. Save nuclei alone, on a background of 0."
@@ -124,6 +127,7 @@ def _read_slide(facts: Facts) -> tuple[np.ndarray | None, None]:
     elif mask and (outlines := _attempt(facts, lambda: read_outlines(mask))):
         import shapely
 
+        facts.lacks_region = bool(outlines.nuclei and not outlines.regions)
         _measure(facts, shapely.area([shapely.Polygon(rings[0]) for rings in outlines.nuclei]))
     return pixels, None
 
@@ -131,6 +135,13 @@ def _read_slide(facts: Facts) -> tuple[np.ndarray | None, None]:
 def _measure(facts: Facts, areas: np.ndarray) -> None:
     facts.nuclei = len(areas)
     facts.diameter = float(2 * np.sqrt(np.median(areas) / np.pi)) if len(areas) else None
+    mask = facts.sample.mask
+    widest = 2 * np.sqrt(areas.max(initial=0) / np.pi) * (facts.mpp or _FINEST_USUAL_MPP)
+    if mask and is_outline_file(mask) and widest > _WIDEST_NUCLEUS_MICRONS:
+        facts.problems.append(
+            f"{mask} has a shape about {widest:.0f} µm across with no nuclei outlined inside it. "
+            "That is too large for a nucleus: outline those in it, or remove it."
+        )
 
 
 def _notes(facts: list[Facts]) -> list[str]:
@@ -138,6 +149,9 @@ def _notes(facts: list[Facts]) -> list[str]:
     observations: dict[str, Callable[[Facts], object]] = {
         "without a mask": lambda f: some_labelled and not f.sample.mask,
         "with no nucleus in the mask": lambda f: f.nuclei == 0,
+        "whose outlines have no region around them, so all tissue among them counts as labelled": (
+            lambda f: f.lacks_region
+        ),
         "with nothing but glass": lambda f: f.is_blank,
         "with a binary mask, in which touching nuclei count as one": lambda f: f.is_binary,
         "with no pixel size, to be used at the model's scale unless samples.csv gives an mpp": (

@@ -28,21 +28,25 @@ def survey_kirc(root: Path) -> Survey | None:
 
 def _prepared_by_author(root: Path) -> Survey:
     """The three parts are pooled, so that KIRC is split and repeated like every other set."""
-    images, masks = (
-        [
-            path
-            for part in _PARTS
-            if (folder := root / f"{part}_{kind}").is_dir()
-            for path in find_images(folder)
+    samples, problems = [], []
+    for part in _PARTS:
+        images, masks = (
+            find_images(folder) if folder.is_dir() else []
+            for folder in (root / f"{part}_images", root / f"{part}_masks")
+        )
+        pairing = pair(images, masks)
+        problems += pairing.problems
+        # The part stays in the name, since ids may start again in each.
+        samples += [
+            Sample(
+                f"{part}_{image.stem.removesuffix('_image')}",
+                image,
+                pairing.masks.get(image),
+                mpp=MPP,
+            )
+            for image in images
         ]
-        for kind in ("images", "masks")
-    )
-    pairing = pair(images, masks)
-    samples = [
-        Sample(image.stem.removesuffix("_image"), image, pairing.masks.get(image), mpp=MPP)
-        for image in images
-    ]
-    return Survey(_dataset(samples, root), pairing.problems)
+    return Survey(_dataset(samples, root), problems)
 
 
 def _first_release(release: Path) -> Survey:

@@ -9,6 +9,8 @@ from nuseg.errors import NusegError
 
 # Blurring a mask whose foreground value is lower than this leaves too few levels to recognise.
 _FAINTEST_BLURRED = 32
+# A map of interiors and borders is thin and repeats its values too, but has only a few.
+_MOST_THIN_CLASSES = 3
 # With more pieces per value than this, a value does not name one nucleus.
 _PIECES_PER_REUSED_VALUE = 1.5
 # The pieces of one partly hidden nucleus lie within this many typical diameters.
@@ -18,13 +20,16 @@ _WIDEST_NUCLEUS = 3
 def interpret(stored: Stored, path: Path) -> tuple[np.ndarray, bool]:
     """Ids 1..n, and whether the values told the nuclei apart."""
     values, strength, coloured = _one_channel(stored)
-    if not np.isfinite(values.max()) or values.min() < 0:
+    fractional = values.dtype.kind == "f" and bool((values % 1).any())
+    # Cubic resizing undershoots a little.
+    if not np.isfinite(values).all() or values.min() < (-0.3 * values.max() if fractional else 0):
         raise NusegError(
             f"{path} holds negative or undefined values. "
             "Save the background as 0 and nuclei as positive numbers."
         )
-    if values.dtype.kind == "f" and (values % 1).any():
-        return _components(_sharpen(strength, path, full=max(1, strength.max()))), False
+    if fractional:
+        is_probability = values.max() < 1.5
+        return _components(values >= 0.5 if is_probability else _sharpen(strength, path)), False
 
     ids = renumber(values)
     count = int(ids.max())
@@ -35,8 +40,9 @@ def interpret(stored: Stored, path: Path) -> tuple[np.ndarray, bool]:
 
     pieces, piece_count = label(ids, connectivity=2, return_num=True)
     reused = piece_count > _PIECES_PER_REUSED_VALUE * count
-    if stored.lossy or _is_blurred(pieces, strength, reused):
-        return _components(_sharpen(strength, path, full=strength.max())), False
+    like_a_photograph = coloured and bool(np.mean(ids > 0) > 0.5)
+    if stored.lossy or _is_blurred(pieces, strength, reused or like_a_photograph):
+        return _components(_sharpen(strength, path)), False
     return (_split_scattered(ids, pieces) if reused or coloured else ids), True
 
 
@@ -89,19 +95,20 @@ def _components(foreground: np.ndarray) -> np.ndarray:
     return cv2.connectedComponents(foreground.astype(np.uint8), connectivity=8)[1]
 
 
-def _is_blurred(pieces: np.ndarray, strength: np.ndarray, reused: bool) -> bool:
+def _is_blurred(pieces: np.ndarray, strength: np.ndarray, suspect: bool) -> bool:
     """Blur leaves slivers and specks of equal value, where nuclei are solid.
 
-    Tiny nuclei are not solid either, but each has its own value and none dominates.
+    Tiny nuclei are not solid either, so a mask that is not otherwise `suspect` must also have
+    solid areas of its highest value, each with a fainter rim.
     """
     full = strength == strength.max()
-    if strength.max() < _FAINTEST_BLURRED:
+    if strength.max() <= (_MOST_THIN_CLASSES if suspect else _FAINTEST_BLURRED):
         return False
     solid = _solid(pieces) & (pieces > 0)
     fainter = np.unique(pieces[(pieces > 0) & ~full]).size
     if np.unique(pieces[solid & ~full]).size >= 0.2 * fainter:
         return False
-    if reused:
+    if suspect:
         return True
     beside = np.concatenate([pieces[:, 1:][full[:, :-1]], pieces[1:][full[:-1]]])
     return bool((solid & full).any() and beside.all())
@@ -118,15 +125,16 @@ def _solid(values: np.ndarray) -> np.ndarray:
     )
 
 
-def _sharpen(strength: np.ndarray, path: Path, full: float) -> np.ndarray:
+def _sharpen(strength: np.ndarray, path: Path) -> np.ndarray:
     """The foreground of a blurred binary mask. Blurred ids or colours cannot be recovered."""
-    if strength.dtype.kind == "f" and full == 1:  # Probabilities.
-        return strength >= 0.5
+    full = strength.max()
     if not full:
         return strength > 0
     plateaus = strength[_solid(strength) & (strength > 0.05 * full)]
     several_levels = np.count_nonzero(plateaus < 0.5 * full) > 0.1 * plateaus.size
-    mostly_grey = np.mean((strength > 0.2 * full) & (strength < 0.8 * full)) > 0.4
+    bright = np.mean(strength >= 0.8 * full)
+    grey = np.mean(strength > 0.2 * full) - bright
+    mostly_grey = grey > min(0.4, 6 * bright)
     if full < _FAINTEST_BLURRED or several_levels or mostly_grey:
         raise NusegError(
             f"{path} is not a mask, or its labels were blended by JPEG or by resizing. "

@@ -18,6 +18,7 @@ MAX_BYTES = 500_000_000
 _MONUSEG_STEM = re.compile(r"TCGA-\w\w-\w{4}-\d\d[A-Z]-\d\d-[A-Z]{2}\w")
 # A drawn shape this many times larger than one inside it marks an area, and is no nucleus.
 _REGION_AREA_RATIO = 10
+_LARGE_NUCLEUS_PIXELS = 2_500
 _APERIO_ELLIPSE = "2"
 _APERIO_SHAPES = ("0", "1", _APERIO_ELLIPSE)  # The other types are arrows, rulers and points.
 
@@ -223,5 +224,5 @@ def _regions(outlines: list[Outline], candidates: list[bool]) -> set[int]:
     much_smaller = areas[outer] > _REGION_AREA_RATIO * areas[inner]
     # A slip of the pen inside a nucleus does not make it a region.
     substantial = areas[inner] > np.median(areas) / _REGION_AREA_RATIO
-    oversized = areas[outer] > 2_500
+    oversized = areas[outer] > _LARGE_NUCLEUS_PIXELS
     return {int(i) for i in outer[much_smaller & (substantial | oversized)] if candidates[i]}

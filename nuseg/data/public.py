@@ -46,7 +46,7 @@ def monuseg() -> DataSet:
 
 def download_of(name: str) -> Download:
     with _MANIFEST.open(newline="") as manifest:
-        rows = [row for row in csv.DictReader(manifest, delimiter="\t")]
+        rows = list(csv.DictReader(manifest, delimiter="\t"))
     files = []
     for row in rows:
         folder, _, *inner = row["path"].split("/")

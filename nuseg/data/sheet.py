@@ -75,7 +75,7 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         start, delimiter, header = _find_header(lines, path)
         columns = _columns(header, path)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-        for count, row in enumerate(reader):
+        for count, row in enumerate(reader, start=1):
             cells = [from_text(cell.strip()) for cell in row]
             if not any(cells) or cells == header or cells[0].startswith("# "):
                 continue
