@@ -1,5 +1,6 @@
 """An image file's stored values, before they are given a meaning as tissue or as labels."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from nuseg.errors import NusegError
 MAX_PIXELS = 150_000_000
 PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "TIFF")
 _JPEG_IN_TIFF = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
+
+# tifffile prints its own complaint about a damaged file, without the file's name.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,8 @@ def too_large(path: Path) -> NusegError:
 
 def _decode_tiff(path: Path) -> Stored:
     with tifffile.TiffFile(path) as tiff:
+        if not tiff.pages:
+            raise EOFError("it holds no image")
         series = tiff.series[0]
         page = series.keyframe
         pixels = page.imagewidth * page.imagelength

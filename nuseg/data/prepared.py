@@ -6,6 +6,7 @@ Every training job imports this module, so whatever only `prepare` needs is impo
 import csv
 import hashlib
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +29,7 @@ FORMAT = 1
 INDEX = "dataset.json"
 # Lists the files written. The index cannot, since Snakemake deletes it before running a rule again.
 _MARKER = ".nuseg-prepared"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def prepare(source: str, out: Path, name: str, mpp: float | None = None) -> None:
@@ -119,6 +121,10 @@ def _unfit_for_benchmark(dataset: DataSet) -> list[str]:
             f"The benchmark needs a mask for every image, and found none for {some(unlabelled)}. "
             "Add them to masks/, or use `nuseg train`, which needs none for the target."
         )
+    if garbled := [
+        ascii(sample.name) for sample in dataset.samples if _SURROGATE.search(sample.name)
+    ]:
+        problems.append(f"These file names are not valid Unicode: {some(garbled)}. Rename them.")
     return problems
 
 

@@ -93,6 +93,12 @@ def test_a_missing_mask_and_a_damaged_file_are_named_together(lab, out):
     assert not out.exists()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_from_a_badly_unpacked_archive_is_refused(make_folder, out):
+    with pytest.raises(NusegError, match="not valid Unicode"):
+        index_of(make_folder("images/caf\udce9.png", "masks/caf\udce9.png"), out)
+
+
 def test_a_users_files_are_never_replaced(lab, out):
     with pytest.raises(NusegError, match="did not write"):
         index_of(lab, lab)
