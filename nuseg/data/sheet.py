@@ -106,7 +106,9 @@ def _text(path: Path) -> str:
     except UnicodeDecodeError:
         raise NusegError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except OSError as error:
-        raise NusegError(f"Cannot open {path}: {error.strerror}. Check its permissions.") from error
+        raise NusegError(
+            f"{path} cannot be opened: {error.strerror}. Check its permissions."
+        ) from error
 
 
 def _too_large(path: Path) -> NusegError:
