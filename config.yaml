@@ -46,10 +46,10 @@ recipes:
     auxiliary_width: 4    # first layer of the reconstruction network and the discriminators
     snapshots: 2          # weights kept for the rules that select
     backbones:
-      unet: {architecture: unet, width: 8, depth: 2, norm: none}
-      fcn: {architecture: fcn8s, width: 4, hidden: 16}
-      unetpp: {architecture: unetpp, width: 6, depth: 2, norm: none}
-      transunet: {architecture: transunet, width: 4, blocks: [1, 1, 1], layers: 1, window: 3}
+      unet: {architecture: unet, width: 8, depth: 2, norm: none, prior: 0.1}
+      fcn: {architecture: fcn8s, width: 4, hidden: 16, prior: 0.1}
+      unetpp: {architecture: unetpp, width: 6, depth: 2, norm: none, prior: 0.1}
+      transunet: {architecture: transunet, width: 4, blocks: [1, 1, 1], layers: 1, window: 3, prior: 0.1}
     settings:             # changes to methods' settings in this recipe alone
       endouda: {tile: 16, search_steps: 3}
 
@@ -67,11 +67,11 @@ recipes:
     auxiliary_width: 8
     snapshots: 6
     backbones:
-      unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k}
-      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64}
-      unetpp: {architecture: unetpp, encoder: convnext_atto.d2_in1k, width: 32, norm: none}
+      unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k, prior: 0.1}
+      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64, prior: 0.1}
+      unetpp: {architecture: unetpp, encoder: convnext_atto.d2_in1k, width: 32, norm: none, prior: 0.1}
       transunet:
-        {architecture: transunet, encoder: convnext_atto.d2_in1k, width: 16, layers: 2, window: 8, norm: none}
+        {architecture: transunet, encoder: convnext_atto.d2_in1k, width: 16, layers: 2, window: 8, norm: none, prior: 0.1}
     settings:
       endouda: {search_steps: 3, search_rate: 0.2}
 

@@ -1,5 +1,6 @@
 """From a backbone's entry in the config to the network."""
 
+import math
 from importlib import import_module
 from inspect import signature
 from typing import Any
@@ -22,6 +23,7 @@ def build_segmenter(backbone: dict[str, Any], outputs: int = 1, blank: bool = Fa
     """`blank` skips any pretrained weights, for a network whose own are about to be loaded."""
     options = dict(backbone)
     name = options.pop("architecture")
+    prior = options.pop("prior", 0.5)
     if name not in ARCHITECTURES:
         raise unknown_name("architecture", name, ARCHITECTURES)
     module, class_name = ARCHITECTURES[name]
@@ -31,4 +33,8 @@ def build_segmenter(backbone: dict[str, Any], outputs: int = 1, blank: bool = Fa
         raise unknown_name(f"option of architecture {name}:", option, accepted)
     if blank and "pretrained" in accepted:
         options["pretrained"] = False
-    return architecture(outputs=outputs, **options)
+    segmenter = architecture(outputs=outputs, **options)
+    # Untrained, it gives each pixel about the probability `prior`. From 0.5, the one-sided entropy
+    # of NuSegUDA's Eq. 2 can outweigh the Dice loss and turn the whole image into nucleus.
+    segmenter.logit_offset = math.log(prior / (1 - prior))
+    return segmenter

@@ -30,6 +30,7 @@ class Segmenter(nn.Module):
     context: int = 64  # pixels around a tile that make its answer that of the whole image
     bottleneck_channels: int
     decoded_channels: tuple[int, int]
+    logit_offset: float = 0.0
 
     def encode(self, image: Tensor) -> list[Tensor]:
         """Feature maps, finest first."""
@@ -50,7 +51,7 @@ class Segmenter(nn.Module):
             if feature_dropout:
                 features = [F.dropout2d(feature, feature_dropout) for feature in features]
             logits, decoded = self.decode(features)
-        logits = logits.float().contiguous()
+        logits = logits.float().contiguous() + self.logit_offset
         if logits.shape[2:] != image.shape[2:]:
             logits = F.interpolate(logits, image.shape[2:], mode="bilinear")
         return Prediction(logits[..., :height, :width], features[-1], decoded)

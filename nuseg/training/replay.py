@@ -1,5 +1,6 @@
 """Replays a training step as a CUDA graph: launching its kernels takes longer than running them."""
 
+import gc
 import logging
 import pickle
 import random
@@ -34,6 +35,8 @@ class Replayer:
         if self._rehearsed[phase] < REHEARSALS:
             return self._rehearse(phase)
         if phase not in self._graphs:
+            # Collecting an earlier training's graph in mid-recording would spoil this one.
+            gc.collect()
             graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, stream=self._stream):
                 terms = self._update(phase)
