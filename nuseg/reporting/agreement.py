@@ -49,7 +49,7 @@ def agreements(study: Study, published: Study) -> list[Agreement]:
                 before = reference.scores(row)[theirs.tested.get_indexer(shared)]
                 now = ours.scores[row, "last"][IOU.name][ours.tested.get_indexer(shared)]
                 difference = reference.noise.retrained(design, now - before)
-                found.append(Agreement(row, pair, float(design.weights @ now), difference))
+                found.append(Agreement(row, pair, design.mean(now), difference))
     return found
 
 

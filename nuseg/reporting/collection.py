@@ -107,7 +107,7 @@ def _scores(grid: Grid, cell: Cell) -> pd.DataFrame:
         raise NusegError(f"{path} has no 'last' scores on {cell.readout.name}. Make the run again.")
     identity = {name: getattr(cell.row, name) for name in ROW_KEY}
     identity |= {"source": cell.source, "target": cell.target, "repeat": cell.repeat}
-    return pd.DataFrame({**identity, **dict(scores.items())})
+    return pd.DataFrame(identity | {name: scores[name] for name in scores.columns})
 
 
 def _provenance(folder: RunFolder) -> dict[str, Any]:
@@ -138,7 +138,7 @@ def _record(grid: Grid, run: Run) -> dict[str, Any]:
 
 def _curves(grid: Grid, runs: Iterable[Run]) -> pd.DataFrame:
     """Loss terms in equal bins of steps, and validation IoU, both averaged over the repeats."""
-    points: list[tuple[str, str, str, int, float]] = []
+    points: list[tuple[Any, ...]] = []
     for run in runs:
         folder, name = grid.layout.run(run), _training(run)
         if folder.history.is_file():
@@ -151,7 +151,8 @@ def _curves(grid: Grid, runs: Iterable[Run]) -> pd.DataFrame:
             lines = read_csv(folder.validation, ["dataset", "step", "iou"]).itertuples(index=False)
             points += [(name, "validation", *line) for line in lines]
     curves = pd.DataFrame(points, columns=CURVE_COLUMNS).dropna()
-    return curves.groupby(CURVE_COLUMNS[:-1], sort=False).mean().reset_index()
+    means = curves.groupby(CURVE_COLUMNS[:-1], sort=False).value.mean()
+    return means.map(lambda mean: float(f"{mean:.4g}")).reset_index()
 
 
 def _training(run: Run) -> str:

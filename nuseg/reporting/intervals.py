@@ -3,6 +3,7 @@
 docs/protocol.md derives the estimator. Everything here is NumPy on one table's scores.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,6 +71,10 @@ class Design:
         self.patient_freedom = self._within_scale**2 / spread if spread else 0.0
         self._leak = float(averaging.var(0, ddof=1).sum()) if self.repeats > 1 else np.nan
 
+    def mean(self, scores: np.ndarray) -> float:
+        """Summed exactly, so that a published figure rounds the same way on every machine."""
+        return math.fsum(self.weights * scores)
+
     def by_repeat(self, scores: np.ndarray) -> np.ndarray:
         """The mean over each repeat's images."""
         return np.bincount(self._repeat, scores) / np.bincount(self._repeat)
@@ -120,14 +125,14 @@ class Noise:
 
         The whole interaction is used. It bounds that noise from above, and is never zero by chance.
         """
-        value = float(design.weights @ differences)
+        value = design.mean(differences)
         if not self.known:
             return Estimate(value)
         return Estimate(value, np.sqrt(2 * self.interaction * design.run_share), self.run_freedom)
 
     def _estimate(self, scores: np.ndarray, runs: int) -> Estimate:
         design = self.design
-        value = float(design.weights @ scores)
+        value = design.mean(scores)
         if not self.known:
             return Estimate(value)
         parts = [

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nuseg.atomic import write_text
+from nuseg.data.images import read_image
 from nuseg.errors import NusegError
 from nuseg.pages import data_uri, render_page
 from nuseg.reporting import wording
@@ -15,6 +16,7 @@ from nuseg.reporting.study import FIGURE_INDEX, Study, write_csv
 from nuseg.reporting.tables import table_sheets
 
 TEMPLATE = Path(__file__).with_name("report.html")
+LARGE_PNG = 750_000
 
 
 def write_page(
@@ -41,12 +43,17 @@ def _figures(folder: Path) -> dict[str, dict[str, str]]:
         index: dict[str, dict[str, str]] = json.loads((folder / FIGURE_INDEX).read_bytes())
         for name, entry in index.items():
             if "caption" in entry:
-                entry["address"] = data_uri((folder / f"{name}.png").read_bytes())
+                entry["address"] = _embedded(folder / f"{name}.png")
     except (OSError, ValueError) as error:
         raise NusegError(
             f"Cannot read the figures in {folder}: {error}. Run `nuseg report figures` first."
         ) from error
     return index
+
+
+def _embedded(png: Path) -> str:
+    """Plots stay lossless. Tissue, which makes a large PNG, takes a fifth of the room as JPEG."""
+    return data_uri(read_image(png) if png.stat().st_size > LARGE_PNG else png.read_bytes())
 
 
 def _reproduction(study: Study, published: Study) -> dict[str, Any]:

@@ -41,8 +41,9 @@ def pictures(study: Study, grid: Grid) -> dict[str, Callable[[], Drawing]]:
     methods = dict.fromkeys(row.method for row in semi_supervised)
     shown = "nuseg_ssda" if "nuseg_ssda" in methods else next(iter(methods), None)
     fractions = [row for row in semi_supervised if row.method == shown]
+    plain = [row for row in study.tables.get("table1", []) if not row.variant]
     compared = {
-        "errors_unsupervised": ("table1", study.tables.get("table1", [])),
+        "errors_unsupervised": ("table1", plain),
         "errors_label_fractions": ("table2", fractions),
         "errors_losses": ("table3", study.tables.get("table3", [])),
     }
@@ -101,11 +102,11 @@ def translations(study: Study, grid: Grid) -> Drawing:
 
 def error_maps(study: Study, grid: Grid, table: str, rows: list[Row]) -> Drawing:
     if not rows:
-        raise LeftOut(f"It needs an adapted row of {wording.table_name(table)}.")
+        raise LeftOut(f"It needs a method of {wording.table_name(table)}.")
     blocks = {}
     for pair in study.pairs:
         place = median_example(study, rows, pair)
-        repeat, name = study.direction(pair).tested[place]
+        repeat, name = study.direction(pair).tested.to_list()[place]
         sample = _samples(grid, pair[1])[name]
         assert sample.mask is not None
         truth = read_labels(sample.mask)[:SIDE, :SIDE] > 0
@@ -116,7 +117,7 @@ def error_maps(study: Study, grid: Grid, table: str, rows: list[Row]) -> Drawing
             file = grid.layout.run(cell.run).predictions(cell.readout, "last") / f"{name}.png"
             if not file.is_file():
                 raise LeftOut(f"It needs the predicted masks of {cell.run.name}, which are gone.")
-            predicted = np.atleast_3d(decode(file).values)[:SIDE, :SIDE, :3].any(2)
+            predicted = np.atleast_3d(decode(file).values)[:SIDE, :SIDE].max(2) > 0
             iou = study.direction(pair).scores[row, "last"][IOU.name][place]
             panels.append(
                 (f"{wording.row_name(row)}\nIoU {100 * iou:.1f}", paint(predicted, truth))

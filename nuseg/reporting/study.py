@@ -106,7 +106,7 @@ class Study:
                     entries[index] = row = Row(**entry)
                     for pair, name in zip(manifest["pairs"], names, strict=True):
                         trainings[row, pair] = name
-            return cls(**manifest, **frames, trainings=trainings)
+            return cls(**manifest | frames, trainings=trainings)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise NusegError(
                 f"Cannot read {folder / MANIFEST}: {error}. Restore it, or publish the set again."
@@ -123,7 +123,7 @@ class Study:
         tested = pd.MultiIndex.from_frame(everyone[["repeat", "image"]])
         positions = tested.get_indexer(pd.MultiIndex.from_frame(scores[["repeat", "image"]]))
         values = scores[METRIC_COLUMNS].to_numpy()
-        groups: dict[Any, np.ndarray] = scores.groupby([*ROW_KEY, "selection"]).indices
+        groups: dict[Any, Any] = scores.groupby([*ROW_KEY, "selection"]).indices
         found = {(Row(*key[:-1]), key[-1]): lines for key, lines in groups.items()}
         for row in self.rows:
             found.setdefault((row, "last"), np.array([], int))
@@ -155,11 +155,10 @@ _PLAIN_FIELDS = (
 
 def write_csv(path: Path, frame: pd.DataFrame) -> None:
     text = {
-        name: frame[name].map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+        str(name): frame[name].map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
         for name in frame.select_dtypes(exclude=["number", "bool"])
     }
-    content = frame.assign(**text).to_csv(index=False, float_format="%.7g", lineterminator="\n")
-    write_text(path, content)
+    write_text(path, frame.assign(**text).to_csv(index=False, lineterminator="\n"))
 
 
 def read_csv(path: Path, columns: list[str]) -> pd.DataFrame:
@@ -172,7 +171,6 @@ def read_csv(path: Path, columns: list[str]) -> pd.DataFrame:
             dtype={name: NUMBERS.get(name, "str") for name in columns},
             keep_default_na=False,
             na_values={name: ["", "nan"] for name in numbers},
-            float_precision="round_trip",
         )[columns]
     except (OSError, ValueError) as error:
         raise NusegError(f"Cannot read {path}: {error}. Restore it, or make it again.") from error

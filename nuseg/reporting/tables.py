@@ -64,7 +64,6 @@ def table_frame(study: Study, table: str) -> pd.DataFrame:
         if study.tables[table]
         for line in _csv_lines(study, table, pair, selection)
     ]
-    # Rounded, so that the last bits of another machine's arithmetic do not show.
     return pd.DataFrame(lines, columns=CSV_COLUMNS).round(5)
 
 
@@ -117,7 +116,8 @@ def _headline(iou: Comparison) -> Sheet:
     notes = [
         f"Recipe {study.recipe}, {study.steps} steps, final weights. Mean of "
         f"{wording.counted(images, 'test image')} from "
-        f"{wording.counted(design.patients, 'patient')}, {wording.counted(study.repeats, 'repeat')}."
+        f"{wording.counted(design.patients, 'patient')}, "
+        f"{wording.counted(study.repeats, 'repeat')}."
     ]
     if iou.noise.known:
         notes.append(
