@@ -19,19 +19,19 @@ demo: $(INSTALLED)
 	@echo "Open results/demo/report.html"
 
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -ra
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -ra
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/snakefmt --check workflow
+	$(BIN)/snakefmt --check workflow docs/examples
 	$(BIN)/snakemake --lint
 	$(BIN)/mypy
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/snakefmt workflow
+	$(BIN)/snakefmt workflow docs/examples
 
 bench: $(INSTALLED)
 	$(BIN)/pip install --quiet --no-deps instanseg-torch

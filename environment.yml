@@ -23,6 +23,7 @@ dependencies:
       - pillow==13.0.0
       - platformdirs==4.16.0
       - pooch==1.9.0
+      - pylatexenc==2.11
       - pyyaml==6.0.5
       - requests==2.34.2
       - rich==15.0.0

@@ -80,6 +80,9 @@ def _require_known_names(config: Config) -> None:
     for rows in table_rows(config, cards).values():
         for row in rows:
             cards[row.trained_as or row.method].changed(row.settings)
+            backbones = recipes[config["recipe"]]["backbones"]
+            if row.backbone and row.backbone not in backbones:
+                raise unknown_name("backbone", row.backbone, backbones)
 
     known = architectures()
     for recipe in recipes.values():

@@ -111,7 +111,7 @@ def _explained(error: ValidationError) -> list[str]:
             return [f"{place or 'The file'} lacks {missing}. Add each."]
         case "enum":
             return [str(unknown_name(place, value, schema["enum"]))]
-        case "type":
+        case "type" if "description" not in schema:
             wanted = " or ".join(_TYPE_WORDS[kind] for kind in _types(schema))
             return [f"{place} is {value!r}. Give {wanted}."]
     if "description" in schema:
@@ -120,11 +120,13 @@ def _explained(error: ValidationError) -> list[str]:
 
 
 def _scalar(text: str) -> Any:
+    if text.strip().lower() in ("", "null"):
+        return None
     try:
         value = yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError):
         return text
-    return value if isinstance(value, bool | int | float | None) else text
+    return value if isinstance(value, bool | int | float) else text
 
 
 def _resolved(schema: Schema, root: Schema) -> Schema:

@@ -64,7 +64,12 @@ def _listed_row(entry: dict[str, Any], cards: dict[str, Card]) -> Row:
             f"A row changes '{entry['method']}' but has no 'variant' to tell it from the method "
             "itself. Give it one."
         )
-    row = replace(_plain_row(cards[entry["method"]]), **entry)
+    card = cards[entry["method"]]
+    row = replace(_plain_row(card), **entry)
+    if row.labelled_pct and card.target_labels == "never":
+        raise NusegError(f"{card.name} uses no target labels. Remove its row's 'labelled_pct'.")
+    if not row.labelled_pct and card.target_labels == "required":
+        raise NusegError(f"{card.name} needs target labels. Give its row a 'labelled_pct'.")
     return replace(row, backbone="") if row.backbone == DEFAULT_BACKBONE else row
 
 
