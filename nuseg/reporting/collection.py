@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nuseg.data.prepared import open_prepared
+from nuseg.data.prepared import INDEX, open_prepared
 from nuseg.errors import NusegError
 from nuseg.plan.grid import Cell, Grid
 from nuseg.plan.layout import RunFolder
@@ -30,7 +31,9 @@ MISSING_RUNS_NAMED = 8
 def collect(grid: Grid, required: Iterable[str]) -> Study:
     """Every row whose runs are all finished. The `required` tables must be whole."""
     needed = {name for table in required for name in grid.runs_behind(table)}
-    faults = {name: fault for name, run in grid.runs().items() if (fault := _fault(grid, run))}
+    checksums = _checksums(grid)
+    faults = {name: _fault(grid, run, checksums) for name, run in grid.runs().items()}
+    faults = {name: fault for name, fault in faults.items() if fault}
     _refuse(needed & faults.keys(), faults, grid)
     every_cell = grid.cells()
     unfinished = {cell.row for cell in every_cell if cell.run.name in faults}
@@ -73,11 +76,26 @@ def collect(grid: Grid, required: Iterable[str]) -> Study:
     )
 
 
-def _fault(grid: Grid, run: Run) -> str:
+def _checksums(grid: Grid) -> dict[str, str]:
+    """Of the data sets as they are prepared now. `open_prepared` reports one that is damaged."""
+    checksums = {}
+    for name in {name for pair in grid.pairs for name in pair}:
+        with suppress(OSError, ValueError, KeyError):
+            index = json.loads((grid.layout.dataset(name) / INDEX).read_bytes())
+            checksums[name] = index["checksum"]
+    return checksums
+
+
+def _fault(grid: Grid, run: Run, checksums: dict[str, str]) -> str:
+    """Why a run's scores cannot be used, or nothing if they can."""
     folder = grid.layout.run(run)
     if not folder.scores.is_file():
         return "has no scores.csv"
-    if recorded := _provenance(folder).get("run"):
+    provenance = _provenance(folder)
+    for name, checksum in provenance.get("data", {}).items():
+        if checksums.get(name, checksum) != checksum:
+            return f"was made before the data set {name} changed"
+    if recorded := provenance.get("run"):
         was, now = (
             {"split": r["split"], "settings": r["training"]["settings"], **r["training"]["recipe"]}
             for r in (recorded, json.loads(run.to_json()))
@@ -111,7 +129,7 @@ def _scores(grid: Grid, cell: Cell) -> pd.DataFrame:
 
 
 def _provenance(folder: RunFolder) -> dict[str, Any]:
-    """Empty for an outside program, which leaves none."""
+    """Empty if the run left none, as an outside program may."""
     try:
         return dict(json.loads(folder.provenance.read_bytes()))
     except FileNotFoundError:

@@ -106,7 +106,7 @@ def error_maps(study: Study, grid: Grid, table: str, rows: list[Row]) -> Drawing
     blocks = {}
     for pair in study.pairs:
         place = median_example(study, rows, pair)
-        repeat, name = study.direction(pair).tested.to_list()[place]
+        repeat, name = study.direction(pair).tested.to_numpy()[place]
         sample = _samples(grid, pair[1])[name]
         assert sample.mask is not None
         truth = read_labels(sample.mask)[:SIDE, :SIDE] > 0

@@ -9,6 +9,7 @@ from pylatexenc.latexencode import UnicodeToLatexEncoder
 LATEX_OPENING = r"""% Compile this file, or \input it after loading booktabs and graphicx.
 \ifdefined\section\def\nusegclosing{}\else
 \documentclass{article}\usepackage[margin=2cm]{geometry}\usepackage{booktabs,graphicx}
+\renewcommand\thetable{NUMBER.\arabic{table}}
 \def\nusegclosing{\end{document}}\begin{document}\fi
 """
 
@@ -53,7 +54,8 @@ def markdown(title: str, cautions: list[str], sheets: list[Sheet]) -> str:
 def latex(title: str, cautions: list[str], sheets: list[Sheet]) -> str:
     floats = [_latex_float(title, cautions, sheet) for sheet in sheets]
     body = "\n".join(floats) or _latex(f"{title}. {' '.join(cautions)}") + "\n"
-    return f"{LATEX_OPENING}\n{body}\n\\nusegclosing\n"
+    opening = LATEX_OPENING.replace("NUMBER", "".join(re.findall(r"^Table (\d+)", title)))
+    return f"{opening}\n{body}\n\\nusegclosing\n"
 
 
 def _latex_float(title: str, cautions: list[str], sheet: Sheet) -> str:

@@ -25,6 +25,10 @@ def draws(*key):
     return np.random.default_rng(zlib.crc32(repr(key).encode()))
 
 
+def checksum(grid, dataset):
+    return json.loads((grid.layout.dataset(dataset) / "dataset.json").read_text())["checksum"]
+
+
 def write_run(grid, run, datasets, truth, noise, seed):
     """`truth` is the IoU of each training by name. A model does 10 points better at home."""
     folder = grid.layout.run(run)
@@ -51,7 +55,7 @@ def write_run(grid, run, datasets, truth, noise, seed):
         "run": asdict(run),
         "commit": "0123abc",
         "packages": {"torch": "2.0", "numpy": "2.1"},
-        "data": dict.fromkeys(run.datasets, "feed"),
+        "data": {name: checksum(grid, name) for name in run.datasets},
         "hardware": {"cpu": "Test CPU", "gpu": None, "threads": 1, "precision": "fp32"},
         "train_seconds": round(rng.uniform(30, 90), 2),
         "total_seconds": 100.0,

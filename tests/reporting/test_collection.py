@@ -88,6 +88,14 @@ def test_a_run_trained_with_other_settings_counts_as_missing(simulate):
         report("scores", overrides=grid.config | {"steps": 8})
 
 
+def test_a_run_made_on_other_data_counts_as_missing(simulate):
+    grid = simulate(methods=["source_only"], repeats=1)
+    index = grid.layout.dataset("tnbc") / "dataset.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"checksum": "edited"}))
+    with pytest.raises(NusegError, match="repeat0 was made before the data set tnbc changed"):
+        report("scores", overrides=grid.config)
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
