@@ -20,11 +20,12 @@ class FCN8s(Segmenter):
         outputs: int = 1,
         width: int = 64,
         hidden: int = 4096,
+        norm: str = "none",
         encoder: str | None = None,
         pretrained: bool = True,
     ) -> None:
         super().__init__()
-        self.encoder = Encoder(encoder, self.stride, pretrained) if encoder else VGG16(width)
+        self.encoder = Encoder(encoder, self.stride, pretrained) if encoder else VGG16(width, norm)
         *_, eighth, sixteenth, deepest = self.encoder.channels
         self.classifier = nn.Sequential(
             *_activated(deepest, hidden, 7),
@@ -48,9 +49,12 @@ class FCN8s(Segmenter):
 
 
 class VGG16(nn.Module):
-    """The thirteen convolutions. `forward` gives the map after each pooling."""
+    """The thirteen convolutions, with BatchNorm if `norm` is "batch".
 
-    def __init__(self, width: int) -> None:
+    `forward` gives the map after each pooling.
+    """
+
+    def __init__(self, width: int, norm: str) -> None:
         super().__init__()
         self.channels = [width, 2 * width, 4 * width, 8 * width, 8 * width]
         self.stages = nn.ModuleList()
@@ -58,7 +62,7 @@ class VGG16(nn.Module):
             pairwise([3, *self.channels]), (2, 2, 3, 3, 3), strict=True
         ):
             sizes = pairwise([first] + [last] * count)
-            layers = [layer for a, b in sizes for layer in _activated(a, b, 3)]
+            layers = [layer for a, b in sizes for layer in _activated(a, b, 3, norm)]
             self.stages.append(nn.Sequential(*layers, nn.MaxPool2d(2)))
 
     def forward(self, image: Tensor) -> list[Tensor]:
@@ -68,7 +72,8 @@ class VGG16(nn.Module):
         return maps[1:]
 
 
-def _activated(inputs: int, outputs: int, size: int) -> list[nn.Module]:
+def _activated(inputs: int, outputs: int, size: int, norm: str = "none") -> list[nn.Module]:
     convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2)
     nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
-    return [convolution, nn.ReLU(inplace=True)]
+    norms = [nn.BatchNorm2d(outputs)] if norm == "batch" else []
+    return [convolution, *norms, nn.ReLU(inplace=True)]

@@ -20,6 +20,7 @@ class TransUNet(Segmenter):
     """The defaults are R50-ViT-B/16. A named timm encoder can take the ResNet's place."""
 
     stride = 16
+    normalised_bottleneck = True
 
     def __init__(
         self,

@@ -43,6 +43,7 @@ class UNetPlusPlus(Segmenter):
         self.stride = self.encoder.strides[-1]
         self.context = 6 * self.stride
         self.bottleneck_channels = self.encoder.channels[-1]
+        self.normalised_bottleneck = norm == "batch" and not encoder
         self.decoded_channels = (rows[1][-1], rows[0][-1])
 
     def encode(self, image: Tensor) -> list[Tensor]:
