@@ -1,9 +1,8 @@
 """From a picture's windows to its nuclei, in the picture's own pixels."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +10,7 @@ from nuseg.inference.instances import split_nuclei
 from nuseg.inference.measurements import mean_stains, measure
 from nuseg.inference.outlines import Outlines, trace
 from nuseg.inference.tiling import WIDEST_NUCLEUS_UM, Tiling, Window
-
-# Windows being finished while the network runs on the next; each holds about 100 MB.
-WORKERS = 2
+from nuseg.inference.workers import ordered_map
 
 
 @dataclass(frozen=True)
@@ -37,14 +34,9 @@ class Nuclei:
 
 def detect(tiling: Tiling) -> Iterator[Nuclei]:
     """Every nucleus of the picture once, window by window in a fixed order."""
-    with ThreadPoolExecutor(WORKERS) as pool:
-        running: deque[Future[Nuclei]] = deque()
-        for window in tiling:
-            running.append(pool.submit(nuclei_in, window, tiling))
-            while running and (running[0].done() or len(running) > WORKERS):
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    with ordered_map(len(tiling.tissue_tiles)) as mapped:
+        windows = tiling.windows(mapped(tiling.run_network, tiling.tissue_tiles))
+        yield from mapped(partial(nuclei_in, tiling=tiling), windows)
 
 
 def label_map(tiling: Tiling) -> np.ndarray:

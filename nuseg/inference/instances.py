@@ -99,16 +99,18 @@ def _flood(labels: np.ndarray, depth: np.ndarray, unclaimed: np.ndarray) -> None
     flat, width = labels.ravel(), labels.shape[1]
     levels = depth.ravel()[unclaimed] // (DEPTH_STEPS_PER_UM // 4)
     waiting = np.zeros(flat.size, bool)
-    steps = np.array([-width, -1, 1, width])[:, None]
+    steps = (-width, -1, 1, width)
     for level in np.flatnonzero(np.bincount(levels))[::-1]:
         front = unclaimed[levels == level]
-        waiting[front] = True
         while front.size:
             claim = np.zeros(front.size, np.int32)
-            for neighbour in flat[front + steps]:
-                claim = np.where(claim > 0, claim, neighbour)
-            claimed = front[claim > 0]
-            flat[claimed] = claim[claim > 0]
-            waiting[claimed] = False
-            reached = (claimed + steps).ravel()
-            front = np.unique(reached[waiting[reached]])
+            for step in steps:
+                claim = np.where(claim > 0, claim, flat.take(front + step))
+            flat[front] = claim
+            waiting[front] = claim == 0
+            claimed, reached = front[claim > 0], []
+            for step in steps:
+                neighbours = claimed + step
+                reached.append(neighbours[waiting.take(neighbours)])
+                waiting[reached[-1]] = False
+            front = np.concatenate(reached)

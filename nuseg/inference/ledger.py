@@ -25,6 +25,7 @@ class Record:
         self._out, self._path, self._overwrite = out, path, overwrite
         saved = _read(path)
         self._digests: dict[str, list[str]] = saved.get("digests", {})
+        self._drafts: list[str] = saved.get("drafts", [])
         self.facts: dict[str, Any] = saved.get("facts", {})
 
     def is_complete(self) -> bool:
@@ -42,8 +43,13 @@ class Record:
     @contextmanager
     def replacing(self, names: Sequence[str]) -> Iterator[list[Path]]:
         """Yield a draft to write for each of `names`, then publish them all."""
+        for name in self._drafts:  # Left by a job that was killed, as at a cluster's time limit.
+            if Path(name).name.startswith(".draft-"):
+                (self._out / name).unlink(missing_ok=True)
         with ExitStack() as stack:
             drafts = [stack.enter_context(atomic_path(self._out / name)) for name in names]
+            self._drafts = [str(draft.relative_to(self._out)) for draft in drafts]
+            self._save(self._digests, self.facts)
             yield drafts
             self.require_replaceable(names)
             digests = {name: [_digest(draft)] for name, draft in zip(names, drafts, strict=True)}
@@ -58,7 +64,8 @@ class Record:
 
     def _save(self, digests: dict[str, list[str]], facts: Mapping[str, Any]) -> None:
         self._digests, self.facts = digests, dict(facts)
-        write_text(self._path, json.dumps({"digests": digests, "facts": self.facts}, indent=1))
+        saved = {"digests": digests, "facts": self.facts, "drafts": self._drafts}
+        write_text(self._path, json.dumps(saved, indent=1))
 
 
 class Ledger:

@@ -67,6 +67,6 @@ def mean_stains(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
     label = labels.ravel()[inside].astype(np.intp)
     sums = [
         np.bincount(label, _OPTICAL_DENSITY.take(channel.take(inside)))
-        for channel in cv2.split(pixels)
+        for channel in map(np.asarray, cv2.split(pixels))
     ]
     return np.column_stack(sums) / np.maximum(np.bincount(label), 1)[:, None] @ _UNMIXING

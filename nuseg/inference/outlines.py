@@ -59,7 +59,9 @@ def trace(labels: np.ndarray, origin: tuple[int, int] = (0, 0)) -> Outlines:
     """
     label, x, y, east, south, convex = _corners(labels)
     # Along a line of the pixel grid, a label's corners alternate between the two ends of an edge.
-    across, down = np.lexsort((east, x, y, label)), np.lexsort((south, y, x, label))
+    side = np.int64(max(labels.shape) + 1)
+    across = np.argsort(((label * side + y) * side + x) * 2 + east)
+    down = np.argsort(((label * side + x) * side + y) * 2 + south)
     leaves_across = (east == south) == convex
     following = np.where(leaves_across, _partners(across), _partners(down)).tolist()
 

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -21,7 +22,10 @@ from nuseg.inference.ledger import Ledger
 from nuseg.inference.outputs import SUFFIXES, output_names, write_outputs
 from nuseg.inference.summary import SUMMARY_NAMES, Result, write_summary
 from nuseg.inference.tiling import TILE, Segmenter, Tiling
+from nuseg.memory import keep_freed_memory
 from nuseg.progress import Reporter
+from nuseg.training.devices import training_device
+from nuseg.training.model import load_model
 
 PathLike = str | os.PathLike[str]
 # No file's stem holds a slash.
@@ -38,7 +42,8 @@ def segment(
     grey, of `mpp` microns per pixel; without `mpp` it is taken to be at the model's pixel size.
     """
     picture = Picture(as_rgb(image), mpp if mpp is None else require_believable(mpp))
-    return label_map(Tiling(_loaded(model), picture, tile))
+    with _ready(model) as segmenter:
+        return label_map(Tiling(segmenter, picture, tile))
 
 
 def predict(
@@ -59,15 +64,14 @@ def predict(
     the rest are finished before NusegError is raised. Several calls may share `out` at once.
     """
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    samples = find_inputs([Path(path) for path in paths], Path(out), mpp)
-    segmenter = _loaded(model)
-    ledger = Ledger(Path(out), [*SUFFIXES, *SUMMARY_NAMES], overwrite)
-    with ledger.record(_SUMMARY_KEY) as record:
-        record.require_replaceable(SUMMARY_NAMES)
-
+    out = Path(out).expanduser()
+    samples = find_inputs([Path(path) for path in paths], out, mpp)
     stems = Counter(fold(sample.name) for sample in samples)
     results = []
-    with Reporter(len(samples), quiet) as reporter:
+    with _ready(model) as segmenter, Reporter(len(samples), quiet) as reporter:
+        ledger = Ledger(out, [*SUFFIXES, *SUMMARY_NAMES], overwrite)
+        with ledger.record(_SUMMARY_KEY) as record:
+            record.require_replaceable(SUMMARY_NAMES)
         for sample in samples:
             try:
                 if stems[fold(sample.name)] > 1:
@@ -79,21 +83,24 @@ def predict(
                 results.append(Result(sample.name, "failed", input=path, note=note))
 
     failures = [result for result in results if result.status == "failed"]
-    _summarise(ledger, Path(out), failures)
+    _summarise(ledger, out, failures)
     if failures:
         raise NusegError(
-            f"{len(failures)} of {len(results)} inputs failed; see {Path(out) / 'index.html'}.\n"
+            f"{len(failures)} of {len(results)} inputs failed; see {out / 'index.html'}.\n"
             + "\n".join(f"- {failure.note}" for failure in failures[:_FAILURES_SHOWN])
         )
     return results
 
 
-def _loaded(model: PathLike | Segmenter) -> Segmenter:
-    if not isinstance(model, str | os.PathLike):
-        return model
-    from nuseg.training.model import load_model
-
-    return load_model(Path(model))
+@contextmanager
+def _ready(model: PathLike | Segmenter) -> Iterator[Segmenter]:
+    """The model itself or, from a folder, on a GPU that no other job of the workflow holds."""
+    keep_freed_memory()
+    if isinstance(model, str | os.PathLike):
+        with training_device() as device:
+            yield load_model(Path(model), device)
+    else:
+        yield model
 
 
 def _predict_one(

@@ -1,7 +1,7 @@
 """The network's masks of a picture of any size, as a stream of overlapping windows.
 
-The picture is cut into blocks, and the network sees each pixel once, plus its own margin. A
-block's window reaches back up and left over masks that are known already. The window answers for
+The picture is cut into tiles, and the network sees each pixel once, plus its own margin. A
+tile's window reaches back up and left over masks that are known already. The window answers for
 the nuclei centred in its `owned` box, which ends one nucleus's reach inside it, so those are whole.
 The owned boxes cover the picture without overlap, so no nucleus is reported twice.
 """
@@ -9,7 +9,7 @@ The owned boxes cover the picture without overlap, so no nucleus is reported twi
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from nuseg.data.slides import Box, Raster
 from nuseg.data.tissue import SQUARE, occupied_squares
 from nuseg.errors import NusegError
 
+# Larger tiles waste less on margins, but two workers at 1280 come close to 2 GB for a 3% gain.
 TILE = 1024
-TILES_PER_BLOCK_SIDE = 2
 REACH_UM = 32.0
 # What a window cuts off is wider than this if its centre is owned, so every window drops it.
 WIDEST_NUCLEUS_UM = 56.0
@@ -52,6 +52,14 @@ class Segmenter(Protocol):
         """uint8 (N, H, W, 3) to bool (N, C, H, W): foreground, then cores if it learned them."""
 
 
+class Predicted(NamedTuple):
+    """The `pixels` of a tile's window, and the network's `masks` of a `part` of the tile."""
+
+    pixels: np.ndarray
+    part: Box
+    masks: np.ndarray
+
+
 @dataclass(frozen=True)
 class Window:
     """`pixels` (h, w, 3) and `masks` (C, h, w) of `box`. Boxes are at the model's pixel size."""
@@ -66,57 +74,63 @@ class Window:
 class Tiling:
     """One picture's windows. `squares` counts its squares of tissue, as a measure of the work."""
 
-    def __init__(self, model: Segmenter, raster: Raster, tile: int = TILE) -> None:
-        if tile < SQUARE or tile % SQUARE:
-            raise NusegError(f"The tile size must be a multiple of {SQUARE} pixels, not {tile}.")
-        self.model, self.raster, self.tile = model, raster, tile
-        self.size = raster.size_at(model.mpp)
+    def __init__(self, model: Segmenter, raster: Raster, side: int = TILE) -> None:
+        if side < SQUARE or side % SQUARE:
+            raise NusegError(f"The tile size must be a multiple of {SQUARE} pixels, not {side}.")
+        self.model, self.raster = model, raster
+        self.size = width, height = raster.size_at(model.mpp)
         if max(self.size) > LONGEST_SIDE:
             raise NusegError(
-                f"{raster.name} would be {self.size[0]:,} by {self.size[1]:,} pixels at the "
-                f"model's scale, and the limit is {LONGEST_SIDE:,} a side. Check --mpp, or crop it."
+                f"{raster.name} would be {width:,} by {height:,} pixels at the model's scale, "
+                f"and the limit is {LONGEST_SIDE:,} a side. Check --mpp, or crop it."
             )
         self.mpp = model.mpp or raster.mpp or USUAL_MPP
         self._reach = math.ceil(REACH_UM / self.mpp)
         self._occupied = occupied_squares(raster, self.size, self.mpp)
         self.squares = int(self._occupied.sum())
+        self._tiles = [
+            self._clipped(left, top, left + side, top + side)
+            for top in range(0, height, side)
+            for left in range(0, width, side)
+        ]
+        self.tissue_tiles = [tile for tile in self._tiles if self._occupied[_squares(tile)].any()]
 
-    def __iter__(self) -> Iterator[Window]:
-        # The lower and right edges of earlier blocks' masks, eight pixels to a byte.
+    def run_network(self, tile: Box) -> Predicted:
+        """Read one of `tissue_tiles` and predict the smallest box around its tissue."""
+        rows, columns = np.nonzero(self._occupied[_squares(tile)])
+        squares = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        part = self._clipped(*squares * SQUARE + tile[:2] * 2)
+        box, shown = self._window_box(tile), self._with_context(part)
+        seen = self._clipped(*np.minimum(box, shown)[:2], *np.maximum(box, shown)[2:])
+        pixels = self.raster.read(seen, self.size)
+        masks = self.model.masks(pixels[None, *_inside(shown, seen)])[0]
+        return Predicted(pixels[_inside(box, seen)], part, masks[:, *_inside(part, shown)])
+
+    def windows(self, predictions: Iterator[Predicted]) -> Iterator[Window]:
+        """Every window that may hold a nucleus, given `run_network` of each of `tissue_tiles`."""
+        # The lower and right edges of earlier tiles' masks, eight pixels to a byte.
         edges: list[tuple[Box, np.ndarray]] = []
-        overlap = 2 * self._reach
-        for block in _grid((0, 0, *self.size), self.tile * TILES_PER_BLOCK_SIDE):
-            box = self._clipped(block[0] - overlap, block[1] - overlap, *block[2:])
-            edges = [edge for edge in edges if edge[0][3] > box[1]]
-            known = [
+        for tile in self._tiles:
+            box = self._window_box(tile)
+            edges = [(strip, bits) for strip, bits in edges if strip[3] > box[1]]
+            pieces = [
                 (strip, np.unpackbits(bits, axis=-1))
                 for strip, bits in edges
                 if _shared(strip, box)
             ]
-            parts = [part for tile in _grid(block, self.tile) if (part := self._tissue_in(tile))]
-            if not parts and not known:
+            if squares := int(self._occupied[_squares(tile)].sum()):
+                pixels, part, masks = next(predictions)
+                pieces.append((part, masks))
+            elif pieces:
+                pixels = self.raster.read(box, self.size)
+            else:
                 continue
+            masks = _assembled(box, pieces)
+            edges += _edges(tile, 2 * self._reach, box, masks)
+            yield Window(box, self._owned(tile), pixels, masks, squares)
 
-            seen = self._with_context(box)
-            pixels = self.raster.read(seen, self.size)
-            fresh = [(part, self._masks(part, pixels, seen)) for part in parts]
-            masks = _assembled(box, known + fresh)
-            edges += _edges(block, overlap, box, masks)
-            squares = int(self._occupied[_squares(block)].sum())
-            yield Window(box, self._owned(block), pixels[_inside(box, seen)], masks, squares)
-
-    def _tissue_in(self, tile: Box) -> Box | None:
-        """The smallest box around the tile's tissue."""
-        rows, columns = np.nonzero(self._occupied[_squares(tile)])
-        if not rows.size:
-            return None
-        left, top, right, bottom = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
-        return self._clipped(*np.multiply((left, top, right, bottom), SQUARE) + tile[:2] * 2)
-
-    def _masks(self, part: Box, pixels: np.ndarray, seen: Box) -> np.ndarray:
-        shown = self._with_context(part)
-        images = np.ascontiguousarray(pixels[_inside(shown, seen)])[None]
-        return self.model.masks(images)[0][:, *_inside(part, shown)]
+    def _window_box(self, tile: Box) -> Box:
+        return self._clipped(tile[0] - 2 * self._reach, tile[1] - 2 * self._reach, *tile[2:])
 
     def _with_context(self, box: Box) -> Box:
         context, stride = self.model.context, self.model.stride
@@ -124,10 +138,10 @@ class Tiling:
         right, bottom = (math.ceil((edge + context) / stride) * stride for edge in box[2:])
         return self._clipped(left, top, right, bottom)
 
-    def _owned(self, block: Box) -> Box:
+    def _owned(self, tile: Box) -> Box:
         left, top, right, bottom = (
             edge if edge == limit else max(0, edge - self._reach)
-            for edge, limit in zip(block, self.size * 2, strict=True)
+            for edge, limit in zip(tile, self.size * 2, strict=True)
         )
         return left, top, right, bottom
 
@@ -136,15 +150,9 @@ class Tiling:
         return max(0, int(left)), max(0, int(top)), min(width, int(right)), min(height, int(bottom))
 
 
-def _grid(box: Box, side: int) -> Iterator[Box]:
-    for top in range(box[1], box[3], side):
-        for left in range(box[0], box[2], side):
-            yield left, top, min(left + side, box[2]), min(top + side, box[3])
-
-
-def _edges(block: Box, depth: int, box: Box, masks: np.ndarray) -> list[tuple[Box, np.ndarray]]:
-    """The right and lower strips of `block` in the `masks` of `box`, unless they are empty."""
-    left, top, right, bottom = block
+def _edges(tile: Box, depth: int, box: Box, masks: np.ndarray) -> list[tuple[Box, np.ndarray]]:
+    """The right and lower strips of `tile` in the `masks` of `box`, unless they are empty."""
+    left, top, right, bottom = tile
     strips = (
         (max(left, right - depth), top, right, bottom),
         (left, max(top, bottom - depth), right, bottom),

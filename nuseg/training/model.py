@@ -16,7 +16,6 @@ from nuseg.errors import NusegError
 from nuseg.methods.base import Method
 from nuseg.methods.loading import method_class
 from nuseg.networks.backbones import build_segmenter
-from nuseg.networks.precision import precision
 from nuseg.networks.standardiser import Standardiser
 from nuseg.plan.specs import Training
 from nuseg.training.devices import default_device
@@ -45,13 +44,6 @@ class Model:
     @property
     def context(self) -> int:
         return self.networks.segmenter.context
-
-    @property
-    def tile(self) -> int:
-        """Larger tiles waste less on margins, but only a small, plain network has the memory."""
-        weights = sum(weight.numel() for weight in self.networks.parameters())
-        small = type(self.networks) is Method and weights < 4_000_000
-        return 1280 if small and precision(self.standardise.mean.device) == "bfloat16" else 1024
 
     def logits(self, images: NDArray[np.uint8]) -> Tensor:
         """(N, C, H, W) for RGB images (N, H, W, 3)."""

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from PIL import Image
 
 from nuseg import progress
@@ -201,6 +203,33 @@ def test_an_interrupted_run_keeps_the_old_results_and_can_be_repeated(model, ima
         predict(Interrupted(identity="other"), images, out)
     assert {name: (out / name).read_bytes() for name in files(out)} == before
     assert predict(replace(model, identity="other"), images, out)[0].model == "other"
+
+
+def test_what_a_killed_job_left_is_cleared_by_the_next(model, images, out):
+    class Killed(type(model)):
+        def masks(self, images):
+            shutil.copytree(out, out.with_name("as left"))
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        predict(Killed(), images, out)
+    left = out.with_name("as left")
+    assert any(".draft" in name for name in files(left))
+    predict(model, images, left)
+    assert len(files(left)) == 2 * 4 + 2
+
+
+def test_a_slide_damaged_in_the_middle_leaves_no_partial_results(model, draw_tissue, tmp_path, out):
+    path, pixels = tmp_path / "slide.tif", draw_tissue(1024, 1024, [(100, 100), (900, 900)])
+    with tifffile.TiffWriter(path) as tiff:
+        tiff.write(pixels, tile=(256, 256), compression="zlib", metadata=None)
+        tiff.write(pixels[::4, ::4], tile=(256, 256), subfiletype=1, metadata=None)
+    with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
+        file.seek(tiff.pages.first.dataoffsets[-1])
+        file.write(bytes(64))
+    with pytest.raises(NusegError, match=r"Cannot read the slide .*slide\.tif"):
+        predict(model, path, out, mpp=0.25, tile=256)
+    assert files(out) == {"summary.csv", "index.html"}
 
 
 def test_a_job_that_dies_between_two_files_is_redone(model, images, out, monkeypatch):
