@@ -22,7 +22,7 @@ GLASS = -1
 def write_mosaic(path: Path, side: int, tissue: int) -> Path:
     """A slide of `side` by `side` patches, of which `tissue` in the middle are not glass.
 
-    `side` is a multiple of 4. Each distinct JPEG tile is encoded once, so a gigapixel takes seconds.
+    `side` is a multiple of 4. Equal tiles are encoded once, so a gigapixel takes seconds.
     """
     images = [sample.image for sample in open_dataset("monuseg").samples]
     layout = np.full((side, side), GLASS)

@@ -77,7 +77,7 @@ def predict(
                 if stems[fold(sample.name)] > 1:
                     raise _same_stem(sample)
                 results.append(_predict_one(segmenter, sample, ledger, reporter, overwrite, tile))
-            except NusegError as error:
+            except (NusegError, OSError) as error:
                 reporter.end(f"{sample.image.name} failed. {error}")
                 note, path = str(error), str(sample.image.absolute())
                 results.append(Result(sample.name, "failed", input=path, note=note))

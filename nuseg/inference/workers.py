@@ -16,7 +16,7 @@ OrderedMap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 @contextmanager
 def ordered_map(tiles: int) -> Iterator[OrderedMap]:
-    """A `map` whose workers share out torch's threads, and run only a little ahead of its reader."""
+    """A `map` whose workers share out torch's threads, and run only just ahead of its reader."""
     threads = torch.get_num_threads()
     workers = min(MOST_WORKERS, threads, tiles)
     if workers < 2:
