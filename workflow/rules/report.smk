@@ -7,9 +7,10 @@ STUDY = json.dumps(
 )
 
 
+# A table that `methods` leaves with no row waits for the others, and then says so.
 rule tabulate:
     input:
-        scores=lambda wildcards: JOBS.scores(GRID.runs_behind(wildcards.table)),
+        scores=lambda wildcards: JOBS.scores(GRID.runs_behind(wildcards.table) or JOBS.runs),
         code=REPORTING,
     output:
         multiext(str(LAYOUT.root / "tables" / "{table}"), ".csv", ".md", ".tex"),
@@ -38,6 +39,7 @@ for table in GRID.tables:
             JOBS.splits(GRID.runs_behind(table)),
 
 
+# The tables and the page write scores.csv as they go, so this only replaces a deleted one.
 rule gather_scores:
     input:
         scores=JOBS.scores(JOBS.runs),
@@ -100,6 +102,6 @@ rule page:
 rule report:
     input:
         rules.page.output,
-        rules.gather_scores.output,
+        LAYOUT.scores if (LAYOUT.root / "report.html").exists() else [],
         expand(rules.tabulate.output, table=GRID.tables),
         JOBS.splits(JOBS.runs),
