@@ -15,7 +15,7 @@ class Prediction:
     """A segmenter's output. The feature maps may be bfloat16: call `float()` before a loss."""
 
     logits: Tensor  # (N, C, H, W) float32; channel 0 is nucleus, and any channel 1 its core
-    bottleneck: Tensor  # the encoder's deepest map
+    bottleneck: Tensor  # the encoder's deepest map, normalised
     decoded: tuple[Tensor, Tensor]  # the decoder's second-last and last maps
 
     @cached_property
@@ -30,6 +30,7 @@ class Segmenter(nn.Module):
     context: int = 64  # pixels around a tile that make its answer that of the whole image
     bottleneck_channels: int
     decoded_channels: tuple[int, int]
+    normalised_bottleneck: bool = False
     logit_offset: float = 0.0
 
     def encode(self, image: Tensor) -> list[Tensor]:
@@ -54,4 +55,9 @@ class Segmenter(nn.Module):
         logits = logits.float().contiguous() + self.logit_offset
         if logits.shape[2:] != image.shape[2:]:
             logits = F.interpolate(logits, image.shape[2:], mode="bilinear")
-        return Prediction(logits[..., :height, :width], features[-1], decoded)
+        bottleneck = features[-1]
+        if not self.normalised_bottleneck:
+            # The clustering losses can fall without limit by growing features that nothing bounds.
+            channels_last = bottleneck.movedim(1, -1)
+            bottleneck = F.layer_norm(channels_last, channels_last.shape[-1:]).movedim(-1, 1)
+        return Prediction(logits[..., :height, :width], bottleneck, decoded)

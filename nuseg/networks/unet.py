@@ -44,6 +44,7 @@ class UNet(Segmenter):
             for skip, channels in zip(reversed(skips), decoded, strict=True)
         )
         self.head = nn.Conv2d(width, outputs, 1)
+        self.normalised_bottleneck = norm == "batch"
         self.stride = 2**depth
         self.context = 6 * self.stride
         self.bottleneck_channels = encoded[-1]
