@@ -50,17 +50,17 @@ class Clock:
 
 
 class Recorder:
-    """A model that keeps its largest input and counts the pixels that it is shown."""
+    """A model that keeps its largest input, and the number of pixels in each."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self.pixels = model, 0
+        self._model, self.sizes = model, []
         self.largest: Any = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
     def masks(self, images: Any) -> Any:
-        self.pixels += images.size // 3
+        self.sizes.append(images.size // 3)
         if self.largest is None or images.size > self.largest.size:
             self.largest = images
         return self._model.masks(images)
@@ -68,6 +68,7 @@ class Recorder:
 
 @cache
 def loaded(folder: Path) -> Any:
+    keep_freed_memory()
     return nuseg.load_model(folder, "cpu")
 
 
@@ -82,11 +83,13 @@ def instanseg(tuned: bool) -> Any:
     return network, torch.rand(1, 3, INSTANSEG_TILE, INSTANSEG_TILE).to(memory_format=layout)
 
 
-def time_instanseg(tuned: bool, cpu: bool) -> Timing:
+def time_instanseg(tuned: bool, allocator: bool, cpu: bool) -> Timing:
     import torch
 
     from nuseg.networks.precision import reduced_precision
 
+    if allocator:
+        keep_freed_memory()
     network, image = instanseg(tuned)
     with torch.inference_mode(), reduced_precision(image.device) if tuned else ExitStack():
         clock = Clock(cpu)
@@ -113,7 +116,7 @@ def time_predict(folder: Path, slide: Path, cpu: bool) -> Timing:
     clock = Clock(cpu)
     for _ in range(3):
         loaded(folder).masks(model.largest)
-    network_seconds = clock.seconds() * model.pixels / model.largest.size
+    network_seconds = clock.seconds() * sum(model.sizes) / model.largest.size
     return timing._replace(network_share=network_seconds / seconds)
 
 
@@ -132,17 +135,18 @@ def main() -> None:
         slide = write_mosaic(scratch / "dense.tif", arguments.side, arguments.side**2)
         contenders: dict[str, tuple[Any, ...]] = {
             "nuseg's network": (time_network, arguments.model, slide),
-            "InstanSeg's network, same precision and layout": (time_instanseg, True),
+            "InstanSeg's network, same precision, layout and allocator": (
+                time_instanseg,
+                True,
+                True,
+            ),
             "All of `nuseg predict`": (time_predict, arguments.model, slide),
-            "InstanSeg's network, fp32": (time_instanseg, False),
+            "InstanSeg's network, fp32": (time_instanseg, False, False),
+            "InstanSeg's network, fp32, with nuseg's allocator": (time_instanseg, False, True),
         }
         # Each keeps a process of its own, which stays warm and has its own peak memory.
-        # The peer gets the same allocator settings.
         spawn = multiprocessing.get_context("spawn")
-        pools = [
-            stack.enter_context(ProcessPoolExecutor(1, spawn, keep_freed_memory))
-            for _ in contenders
-        ]
+        pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in contenders]
         _warm_up, *rounds = (
             [
                 pool.submit(*call, arguments.cpu_time).result()
@@ -160,9 +164,10 @@ def main() -> None:
     )
     for name, median in zip(contenders, medians, strict=True):
         print(f"| {name} | {1 / median.seconds_per_mm2:.3f} | {median.peak_gb:.2f} |")
-    network, tuned, whole, plain = (median.seconds_per_mm2 for median in medians)
-    print(f"\nNetwork against InstanSeg's, same precision and layout: {tuned / network:.1f}x")
+    network, tuned, whole, plain, helped = (median.seconds_per_mm2 for median in medians)
+    print(f"\nNetwork against InstanSeg's, given the same settings: {tuned / network:.1f}x")
     print(f"All of `nuseg predict` against InstanSeg's network in fp32: {plain / whole:.1f}x")
+    print(f"The same, when that network has nuseg's allocator settings: {helped / whole:.1f}x")
     print(f"Time of `nuseg predict` outside the network: {1 - medians[2].network_share:.0%}")
 
 
