@@ -1,9 +1,7 @@
 """What the workflow's rules need to know about their jobs, kept here so that tests reach it."""
 
 import hashlib
-import os
 import shlex
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +10,13 @@ from nuseg.errors import NusegError
 from nuseg.locations import BUNDLED, PACKAGE
 from nuseg.plan.config import GENERATED_DATASETS, dataset_folders
 from nuseg.plan.grid import Grid
+from nuseg.plan.inventory import inventory
 from nuseg.plan.machine import Request
 from nuseg.plan.sources import imported_files, training_code
 from nuseg.plan.specs import Run
 
-_LITTER = ("thumbs.db", "desktop.ini", "__macosx")
+# Tiles are compared by content, so that copying a folder retrains nothing. Slides are too large.
+_LARGEST_TILE_BYTES = 64 * 2**20
 
 
 class Jobs:
@@ -46,16 +46,16 @@ class Jobs:
             readers = ["nuseg.data.demo" if name in GENERATED_DATASETS else "nuseg.data.public"]
         return imported_files(["nuseg.data.prepared", *readers])
 
-    def dataset_files(self, name: str) -> list[Path]:
-        """A user's own files, so that a new image or a corrected mask is taken up."""
+    def dataset_content(self, name: str) -> str:
+        """Changes with a user's own files, so that a new image or a corrected mask is taken up."""
         if name not in self._folders:
-            return []
+            return "built in"
         if not self._folders[name].is_dir():
             raise NusegError(
                 f"datasets.{name} is {self._folders[name]}, which is not a folder. "
                 "Correct the path, which counts from the working folder."
             )
-        return files_in(self._folders[name], skip=self.results)
+        return inventory([self._folders[name]], self.results, _LARGEST_TILE_BYTES)
 
     def training_code(self, run: Run) -> list[Path]:
         key = (run.training.method, run.training.recipe.backbone["architecture"])
@@ -76,18 +76,6 @@ class Jobs:
     def splits(self, runs: dict[str, Run]) -> list[Path]:
         names = sorted({name for run in runs.values() for name in run.datasets})
         return [self.grid.layout.split(name) for name in names]
-
-
-def files_in(folder: Path, skip: Path) -> list[Path]:
-    """Every file below `folder`, but for `skip` and what operating systems leave there."""
-    found, seen = [], {skip.resolve(), folder.resolve()}
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        # `seen` ends any loop of links.
-        places = {name: Path(parent, name).resolve() for name in _without_litter(folders)}
-        folders[:] = [name for name, place in places.items() if place not in seen]
-        seen.update(places.values())
-        found += [Path(parent, name) for name in _without_litter(files)]
-    return sorted(file for file in found if file.is_file())
 
 
 def shortened(file: Path) -> Path:
@@ -114,7 +102,3 @@ def _import_root() -> Path:
     with suppress(FileExistsError):
         (folder / "nuseg").symlink_to(PACKAGE, target_is_directory=True)
     return folder
-
-
-def _without_litter(names: Iterable[str]) -> list[str]:
-    return [name for name in names if name[0] not in ".~" and name.lower() not in _LITTER]

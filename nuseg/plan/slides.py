@@ -4,12 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from nuseg.atomic import write_text
 from nuseg.errors import NusegError
-from nuseg.plan.jobs import files_in
+from nuseg.plan.inventory import inventory
 from nuseg.plan.machine import Request
 
 
@@ -22,6 +23,7 @@ class SlideJobs:
         self.out = _path(settings["out"] or "nuclei")
         # Inside `out`, so that deleting the results there has them made again.
         self.marks = self.out / ".workflow"
+        self.listing = self.marks / "slides.json"
         self.request = Request(**settings["resources"])
 
     def arguments(self, paths: Iterable[str | Path]) -> list[str]:
@@ -39,15 +41,14 @@ class SlideJobs:
             if not path.exists():
                 raise NusegError(f"{path} does not exist. Correct it under `slides` in the config.")
 
-    def model_files(self) -> list[Path]:
-        return files_in(self.model, skip=self.out)
-
-    def inventory(self) -> str:
-        """Changes when a file among the inputs is added, removed or written."""
+    def state(self, slide: str | None = None) -> str:
+        """Changes with the model, and with that slide or, without one, with any of the inputs."""
         self.require_settings()
-        files = [f for p in self.inputs for f in (files_in(p, self.out) if p.is_dir() else [p])]
-        stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        return hashlib.sha256(repr(stamps).encode()).hexdigest()
+        return inventory([self.model, *([Path(slide)] if slide else self.inputs)], skip=self.out)
+
+    def listed(self) -> dict[str, str]:
+        """What `write_listing` wrote."""
+        return _parsed(self.listing.read_bytes())
 
 
 def write_listing(slides: Iterable[Path], file: Path) -> None:
@@ -59,8 +60,9 @@ def write_listing(slides: Iterable[Path], file: Path) -> None:
     write_text(file, json.dumps(names, indent=1))
 
 
-def read_listing(file: str | Path) -> dict[str, str]:
-    return json.loads(Path(file).read_bytes())
+@lru_cache(maxsize=1)
+def _parsed(listing: bytes) -> dict[str, str]:
+    return json.loads(listing)
 
 
 def _path(text: str) -> Path:

@@ -5,7 +5,7 @@ import pytest
 from nuseg.errors import NusegError
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
-from nuseg.plan.jobs import Jobs, files_in
+from nuseg.plan.jobs import Jobs
 
 
 def jobs(**overrides):
@@ -34,14 +34,4 @@ def test_a_folder_named_like_a_built_in_set_stays_a_folder():
     planned = jobs(datasets={"kirc": "tnbc"})
     assert (planned.dataset_source("kirc"), planned.dataset_source("tnbc")) == ("./tnbc", "tnbc")
     with pytest.raises(NusegError, match=r"datasets\.kirc is tnbc, which is not a folder"):
-        planned.dataset_files("kirc")
-
-
-def test_a_folders_files_leave_out_litter_results_and_loops(folder):
-    kept = ["images/a.png", "masks/a.png", "samples.csv"]
-    litter = ["images/._a.png", "images/Thumbs.db", "__MACOSX/a.png", "~$samples.xlsx"]
-    for name in [*kept, *litter, "results/data/a.tif", ".snakemake/log"]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
-    (folder / "images" / "up").symlink_to(folder)
-    assert files_in(Path(), skip=Path("results")) == list(map(Path, kept))
+        planned.dataset_content("kirc")

@@ -16,7 +16,7 @@ from nuseg.plan.grid import Grid
 from nuseg.plan.jobs import Jobs, shell_functions, shortened
 from nuseg.plan.layout import RunFolder
 from nuseg.plan.machine import Request, this_machine
-from nuseg.plan.slides import SlideJobs, read_listing
+from nuseg.plan.slides import SlideJobs
 from nuseg.plan.sources import imported_files, reporting_code, scoring_code
 
 
@@ -97,9 +97,15 @@ def root_of(wildcards, output):
     return str(output[0]).rpartition(f"{os.sep}runs{os.sep}{wildcards.run}")[0]
 
 
-def slide_listing():
-    plainly(SLIDES.require_settings)()
-    return read_listing(checkpoints.list_slides.get().output.listing)
+@plainly
+def slide_marks(wildcards):
+    SLIDES.require_settings()
+    checkpoints.list_slides.get()
+    return expand(rules.predict_slide.output, slide=SLIDES.listed())
+
+
+def slide_of(wildcards):
+    return SLIDES.listed()[wildcards.slide]
 
 
 JOBS = plan()

@@ -3,7 +3,6 @@
 
 rule fetch:
     input:
-        files=plainly(lambda wildcards: on_disk(JOBS.dataset_files(wildcards.dataset))),
         code=lambda wildcards: code(JOBS.dataset_code(wildcards.dataset)),
     output:
         directory(LAYOUT.dataset("{dataset}")),
@@ -16,6 +15,7 @@ rule fetch:
         ENVIRONMENT
     params:
         source=lambda wildcards: JOBS.dataset_source(wildcards.dataset),
+        content=plainly(lambda wildcards: JOBS.dataset_content(wildcards.dataset)),
     message:
         "Fetch {wildcards.dataset}"
     shell:

@@ -1,6 +1,7 @@
 # Tables, figures and the page. Each waits for all of its runs, so none averages over a gap.
 
 REPORTING = code(reporting_code())
+SCORES_DELETED = (LAYOUT.root / "report.html").exists() and not LAYOUT.scores.exists()
 # Less the parts that change no table, so that editing those redraws none.
 STUDY = json.dumps(
     {key: value for key, value in GRID.config.items() if key not in ("resources", "slides")}
@@ -102,6 +103,6 @@ rule page:
 rule report:
     input:
         rules.page.output,
-        LAYOUT.scores if (LAYOUT.root / "report.html").exists() else [],
+        LAYOUT.scores if SCORES_DELETED else [],
         expand(rules.tabulate.output, table=GRID.tables),
         JOBS.splits(JOBS.runs),

@@ -4,14 +4,14 @@
 
 checkpoint list_slides:
     output:
-        listing=SLIDES.marks / "slides.json",
+        listing=SLIDES.listing,
     log:
         JOBS.results / "logs" / "slides" / "list.log",
     localrule: True
     conda:
         ENVIRONMENT
     params:
-        inventory=plainly(lambda wildcards: SLIDES.inventory()),
+        state=plainly(lambda wildcards: SLIDES.state()),
         arguments=lambda wildcards: SLIDES.arguments(SLIDES.inputs),
     message:
         "List the slides"
@@ -20,9 +20,6 @@ checkpoint list_slides:
 
 
 rule predict_slide:
-    input:
-        slide=lambda wildcards: slide_listing()[wildcards.slide],
-        model=lambda wildcards: SLIDES.model_files(),
     output:
         touch(SLIDES.marks / "slides" / "{slide}.done"),
     log:
@@ -33,11 +30,10 @@ rule predict_slide:
     resources:
         **PREDICTING.resources(),
     params:
-        arguments=lambda wildcards: SLIDES.arguments(
-            [SLIDES.model, slide_listing()[wildcards.slide]]
-        ),
+        state=plainly(lambda wildcards: SLIDES.state(slide_of(wildcards))),
+        arguments=lambda wildcards: SLIDES.arguments([SLIDES.model, slide_of(wildcards)]),
     message:
-        "Predict {input.slide}"
+        "Predict {wildcards.slide}"
     shell:
         "nuseg predict {params.arguments:q} &> {log:q}"
 
@@ -46,7 +42,7 @@ rule predict_slide:
 rule slides:
     input:
         listing=rules.list_slides.output.listing,
-        marks=lambda wildcards: expand(rules.predict_slide.output, slide=slide_listing()),
+        marks=slide_marks,
     output:
         touch(SLIDES.marks / "summary.done"),
     log:
@@ -57,7 +53,7 @@ rule slides:
     resources:
         **LIGHT.resources(),
     params:
-        inventory=plainly(lambda wildcards: SLIDES.inventory()),
+        state=plainly(lambda wildcards: SLIDES.state()),
         arguments=lambda wildcards: SLIDES.arguments([SLIDES.model, *SLIDES.inputs]),
     message:
         "Summarise the slides"

@@ -1,0 +1,184 @@
+"""One narrowed demo, really run, and what each kind of change to it would rerun."""
+
+import json
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+METHODS = "methods=[source_only,cellseg_uda,otsu]"
+CONFIG = ["--config", "recipe=demo", "steps=4", METHODS]
+FLOOR = "demo_a/source_only/repeat0"
+CELLSEG = "demo_a-to-demo_b/cellseg_uda/repeat0"
+OTSU = "demo_a-to-demo_b/otsu/repeat0"
+
+
+@pytest.fixture(scope="module")
+def done(new_project):
+    project = new_project("a user's project")
+    project.copy("docs/examples/outside", "baselines")
+    project.run("--cores", 2, *CONFIG)
+    return project
+
+
+@contextmanager
+def edited(file, addition="\n# edited\n"):
+    original = file.read_bytes()
+    file.write_bytes(original + addition.encode())
+    try:
+        yield
+    finally:
+        file.write_bytes(original)
+
+
+def runs_to(verb, jobs):
+    return {job.removeprefix(f"{verb} ") for job in jobs if job.startswith(f"{verb} ")}
+
+
+def test_every_result_is_written_and_a_second_call_does_nothing(done):
+    tables = [f"tables/table{n}.{kind}" for n in "1234" for kind in ("csv", "md", "tex")]
+    for name in [*tables, "report.html", f"logs/train/{CELLSEG}.log", f"logs/score/{OTSU}.log"]:
+        assert (done.results / name).stat().st_size
+    assert list((done.results / "figures").glob("*.pdf"))
+    scored = {(row["method"], row["selection"]) for row in done.rows("scores.csv")}
+    methods, rules = ("source_only", "cellseg_uda", "otsu"), ("last", "source_val", "oracle")
+    assert scored == {(method, rule) for method in methods for rule in rules}
+    assert "Nothing to be done" in done.run("--cores", 2, *CONFIG)
+
+
+def test_the_split_record_lists_the_images_that_were_scored(done):
+    record = done.rows("splits/demo_b.csv")
+    tested = {(row["image"], row["patient"]) for row in record if row["role"] == "test"}
+    assert tested == {(row["image"], row["patient"]) for row in done.rows("scores.csv")}
+    order = [int(row["labelling_order"]) for row in record if row["role"] == "train"]
+    assert order == list(range(1, len(order) + 1))
+
+
+@pytest.mark.parametrize(
+    ("file", "trained", "scored"),
+    [
+        ("baselines/cellseg_uda.py", {CELLSEG}, {CELLSEG}),
+        ("baselines/otsu/segment.py", set(), {OTSU}),
+        ("nuseg/training/loop.py", {FLOOR, CELLSEG}, {FLOOR, CELLSEG}),
+        ("nuseg/scoring/metrics.py", set(), {FLOOR, CELLSEG, OTSU}),
+        ("nuseg/reporting/tables.py", set(), set()),
+    ],
+)
+def test_an_edit_reruns_what_it_can_change(done, file, trained, scored):
+    with edited(done.path / file):
+        jobs = done.planned(*CONFIG)
+    assert (runs_to("Train", jobs), runs_to("Score", jobs)) == (trained, scored)
+    assert "Write table1" in jobs
+
+
+def test_help_comments_resources_and_other_methods_rerun_nothing(done):
+    (done.path / "baselines" / "cellseg_uda.py").touch()
+    with (
+        edited(done.path / "nuseg/cli/cell.py"),
+        edited(done.path / "config.yaml"),
+        edited(done.path / "baselines/fda.py"),
+    ):
+        assert done.planned(*CONFIG, "resources={demo: {mem_mb: 1234}}") == set()
+
+
+def test_a_setting_retrains_its_method_and_a_repeat_only_adds(done):
+    jobs = done.planned(*CONFIG, "repeats=2", "settings={cellseg_uda: {auxiliary_rate: 1e-5}}")
+    added = {run.replace("repeat0", "repeat1") for run in (FLOOR, CELLSEG)}
+    assert runs_to("Train", jobs) == {CELLSEG, *added}
+
+
+def test_an_outside_program_sees_no_target_mask(done):
+    task = done.results / "runs" / OTSU / "task"
+    handed = {file.read_bytes() for file in task.rglob("*") if file.is_file()}
+    masks = done.path / "results/data/demo_b/masks"
+    assert not handed & {file.read_bytes() for file in masks.iterdir()}
+    places = [("source/masks", "demo_a", "train"), ("target/images", "demo_b", "train")]
+    for folder, dataset, role in [*places, ("test/images", "demo_b", "test")]:
+        listed = {row["image"] for row in done.rows(f"splits/{dataset}.csv") if row["role"] == role}
+        assert {file.stem for file in (task / folder).iterdir()} == listed
+    assert json.loads((task / "task.json").read_text())["seed"] == 0
+
+
+def test_an_outside_program_is_scored_like_the_rest(done):
+    rows = [row for row in done.rows("scores.csv") if row["method"] == "otsu"]
+    for row in rows:
+        found = np.array(Image.open(done.results / f"runs/{OTSU}/masks/{row['image']}.png")) > 0
+        true = tifffile.imread(done.path / f"results/data/demo_b/masks/{row['image']}.tif") > 0
+        iou = (found & true).sum() / (found | true).sum()
+        assert float(row["iou"]) == pytest.approx(iou, abs=1e-4)
+    assert rows
+    assert "Otsu" in (done.results / "tables/table1.md").read_text()
+
+
+@pytest.fixture
+def moved(done, tmp_path):
+    """The finished project in another folder, which a test may spoil."""
+    project = object.__new__(type(done))
+    path = shutil.copytree(done.path, tmp_path / "moved", symlinks=True)
+    vars(project).update(vars(done), path=path, results=path / "results" / "demo")
+    return project
+
+
+def test_narrowing_redraws_without_training_even_in_a_moved_project(moved):
+    output = moved.run("table1", "--cores", 1, *CONFIG[:-1], "methods=[source_only]")
+    assert "Train " not in output
+    assert "Score " not in output
+    assert {row["method"] for row in moved.rows("scores.csv")} == {"source_only"}
+    assert "CellSegUDA" not in (moved.results / "tables/table1.md").read_text()
+
+
+def test_a_deleted_scores_file_is_written_again(moved):
+    (moved.results / "scores.csv").unlink()
+    assert moved.planned(*CONFIG) == {"Gather all scores"}
+
+
+def test_a_failed_run_stops_its_own_tables_and_nothing_else(moved):
+    shutil.rmtree(moved.results / "tables")
+    lose_a_mask = "\nnext(masks.iterdir()).unlink()\n"
+    with edited(moved.path / "baselines/otsu/segment.py", lose_a_mask):
+        output = moved.run("table1", "table3", "--cores", 1, *CONFIG, succeeds=False)
+    assert "holds no mask for the test image" in output
+    assert {file.stem for file in (moved.results / "tables").iterdir()} == {"table3"}
+
+
+def test_a_users_folder_is_a_data_set(moved):
+    folder = moved.path / "my lab's {tiles}"
+    for kind in ("images", "masks"):
+        shutil.copytree(moved.path / "results/data/demo_b" / kind, folder / kind)
+    own = {"datasets": {"lab": folder.name}, "recipes": {"demo": {"pairs": [["demo_a", "lab"]]}}}
+    (moved.path / "own.yaml").write_text(json.dumps(own))
+    arguments = ["table1", "--configfile", "own.yaml", *CONFIG[:-1], "methods=[otsu]"]
+    moved.run("--cores", 2, *arguments)
+    assert {row["target"] for row in moved.rows("scores.csv")} == {"lab"}
+
+    (folder / "images" / "Thumbs.db").touch()
+    assert moved.planned(*arguments) == set()
+    with edited(next((folder / "masks").iterdir())):
+        assert "Fetch lab" in moved.planned(*arguments)
+
+
+def test_many_slides_get_one_job_each(moved):
+    images = sorted((moved.path / "results/data/demo_b/images").iterdir())
+    folder = moved.path / "slides"
+    folder.mkdir()
+    shutil.copy(images[0], folder / "-a's {1} $(b).tif")
+    model = f"results/demo/runs/{FLOOR}/trained/model"
+    arguments = ["slides", "--config", f"slides={{model: {model}, inputs: slides, out: nuclei}}"]
+    assert moved.run("--cores", 1, *arguments).count(": Predict ") == 1
+    assert "Nothing to be done" in moved.run("--cores", 1, *arguments)
+
+    shutil.copy(images[1], folder / "second.tif")
+    output = moved.run("--cores", 1, *arguments)
+    assert ": Predict second-" in output
+    assert output.count(": Predict ") == 1
+    summary = moved.rows("../../nuclei/summary.csv")
+    assert [row["status"] for row in summary] == ["done", "done"]
+    assert (moved.path / "nuclei/outlines/-a's {1} $(b).geojson").is_file()
+
+    (folder / "second.tif").rename(folder / "third.tif")
+    (folder / "broken.png").write_text("not an image")
+    assert "broken.png" in moved.run("--cores", 1, *arguments, succeeds=False)
+    assert (moved.path / "nuclei/outlines/third.geojson").is_file()

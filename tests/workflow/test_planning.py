@@ -1,0 +1,46 @@
+"""Dry runs."""
+
+import re
+
+import pytest
+
+ONLY_SNAKEMAKE = """
+import pkgutil, sys
+found = pkgutil.iter_modules
+pkgutil.iter_modules = lambda *a: (m for m in found(*a) if "executor_plugin" not in m.name)
+for name in ("torch", "numpy", "pandas", "scipy", "PIL", "typer", "rich", "tifffile", "filelock"):
+    sys.modules[name] = None
+"""
+
+
+def test_the_full_grid_is_planned_where_only_snakemake_is_installed(project):
+    (project.path / "site").mkdir()
+    (project.path / "site" / "sitecustomize.py").write_text(ONLY_SNAKEMAKE)
+    project.env["PYTHONPATH"] = str(project.path / "site")
+    jobs = project.planned()
+    assert {"Fetch tnbc", "Train tnbc-to-monuseg/nuseg_uda.transunet/repeat2"} <= jobs
+    assert any(job.startswith("Download the encoder") for job in jobs)
+
+
+def test_a_table_needs_no_other_tables_runs(project):
+    jobs = project.planned("table4", "--config", "recipe=demo")
+    trained = {job.split("/")[1] for job in jobs if job.startswith("Train")}
+    backbones = {f"nuseg_uda.{backbone}" for backbone in ("fcn", "unetpp", "transunet")}
+    assert trained - {"stain_jitter"} == {"source_only", "nuseg_uda", *backbones}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--config", "methods=[nuseg_udaa]"], "Did you mean 'nuseg_uda'"),
+        (["--config", "recepie=demo"], "Did you mean 'recipe'"),
+        (["--configfile", "twice.yaml"], "'steps' is already given on line 1"),
+        (["--config", "datasets={kirc: nowhere}"], "nowhere, which is not a folder"),
+        (["slides"], "needs slides.model, slides.inputs, slides.out"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(project, arguments, message):
+    (project.path / "twice.yaml").write_text("steps: 1\nsteps: 2\n")
+    output = project.run("--dry-run", *arguments, succeeds=False)
+    assert message in output
+    assert not re.search(r'Traceback|File ".*", line', output)
