@@ -10,6 +10,7 @@ from nuseg.errors import NusegError
 from nuseg.networks.precision import reduced_precision
 
 LATENT = 64
+SLOPE = 0.2
 GRID = 4  # the side of the maps next to the linear layers
 
 
@@ -75,5 +76,10 @@ def sobel(image: Tensor) -> Tensor:
     return torch.cat([vertical, horizontal], dim=1)
 
 
-def _activated(*layers: nn.Module) -> list[nn.Module]:
-    return [part for layer in layers for part in (layer, nn.LeakyReLU(0.2, inplace=True))]
+def _activated(*layers: nn.Linear | nn.Conv2d | nn.ConvTranspose2d) -> list[nn.Module]:
+    """Under torch's default initialisation the latent fades before it reaches the image."""
+    for layer in layers:
+        # A stride-2 transposed convolution gives each output a quarter of its kernel.
+        gain = 2.0 if isinstance(layer, nn.ConvTranspose2d) else 1.0
+        nn.init.kaiming_normal_(layer.weight, a=SLOPE).data.mul_(gain)
+    return [part for layer in layers for part in (layer, nn.LeakyReLU(SLOPE, inplace=True))]

@@ -5,6 +5,7 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from nuseg.errors import unknown_name
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.segmenter import Segmenter
 
@@ -56,6 +57,8 @@ class VGG16(nn.Module):
 
     def __init__(self, width: int, norm: str) -> None:
         super().__init__()
+        if norm not in ("batch", "none"):
+            raise unknown_name("norm", norm, ("batch", "none"))
         self.channels = [width, 2 * width, 4 * width, 8 * width, 8 * width]
         self.stages = nn.ModuleList()
         for (first, last), count in zip(

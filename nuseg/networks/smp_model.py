@@ -32,7 +32,7 @@ class SmpModel(Segmenter):
             self.model = smp.create_model(
                 model,
                 f"tu-{encoder}",
-                encoder_weights="imagenet" if pretrained else None,
+                encoder_weights=True if pretrained else None,
                 classes=outputs,
                 pretrained_cfg_overlay=overlay,
             )
