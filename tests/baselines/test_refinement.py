@@ -1,0 +1,84 @@
+"""The test-time steps: SelfEnsemb's CRF and EndoUDA's search."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+from scipy.special import expit, softmax
+from skimage.metrics import structural_similarity
+
+from nuseg.networks.edge_vae import sobel
+
+
+@pytest.mark.parametrize("size", [(9, 11), (2, 7)])
+def test_crf_is_mean_field_with_explicit_kernel_matrices(module, size):
+    logits, rgb = torch.randn(1, 1, *size), torch.rand(1, 3, *size)
+    places, colours = np.array(list(np.ndindex(size))), rgb[0].flatten(1).T.numpy()
+    distance, contrast = cdist(places, places), cdist(colours, colours)
+    kernels = {
+        2.0: np.exp(-(distance**2) / (2 * 3**2) - contrast**2 / (2 * 0.3**2)) * (distance <= 3),
+        1.0: np.exp(-(distance**2) / (2 * 1.5**2)) * (distance <= 3),
+    }
+    coupling = sum(weight * k / k.sum(1, keepdims=True) for weight, k in kernels.items())
+    np.fill_diagonal(coupling, 0)
+    p = expit(logits.double().numpy().ravel())
+    q = np.stack([1 - p, p], axis=1)
+    unary, potts = -np.log(q), 1 - np.eye(2)
+    for _ in range(4):
+        q = softmax(-unary - coupling @ q @ potts, axis=1)
+    refined = module("_crf").mean_field(logits, rgb, 2.0, 1.0, 0.3, radius=3, iterations=4)
+    np.testing.assert_allclose(refined.sigmoid().ravel(), q[:, 1], atol=1e-5)
+
+
+def test_crf_moves_an_outline_to_the_edge_of_colour(build, monkeypatch):
+    rgb, logits = torch.full((1, 3, 32, 32), 0.9), torch.full((1, 1, 32, 32), -2.0)
+    rgb[..., 8:24, 8:24], logits[..., 9:25, 9:25] = 0.3, 2.0
+    method = build("selfensemb")
+    monkeypatch.setattr(method, "predict", lambda *_: logits)
+    assert torch.equal(method.refine(rgb, method.standardise_target) > 0, rgb[:, :1] < 0.5)
+
+
+def test_structural_similarity_of_a_block_is_scikit_images(module, monkeypatch):
+    similarity = module("_similarity")
+    monkeypatch.setattr(similarity, "WINDOW", 7)  # scikit-image's windows are odd
+    first = 2 * torch.rand(7, 7) - 1
+    second = first / 2 + torch.rand(7, 7) / 2
+    expected = structural_similarity(
+        first.numpy(), second.numpy(), data_range=2, use_sample_covariance=False
+    )
+    found = similarity.structural_similarity(first[None, None], second[None, None])
+    assert found.item() == pytest.approx(expected, rel=1e-4)
+
+
+def test_correlation_is_pearsons_in_each_tile_however_small(module):
+    first, second = torch.rand(2, 1, 1, 8, 13)
+    expected = [
+        np.corrcoef(first[..., part].ravel(), second[..., part].ravel())[0, 1]
+        for part in (slice(8), slice(8, None))
+    ]
+    found = module("_similarity").correlation(first, second, 8)
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-4)
+
+
+def test_the_search_lowers_the_mismatch_and_leaves_the_networks_alone(build, batch, monkeypatch):
+    method = build("endouda", tile=16, search_steps=10)
+    rgb, standardise = batch.target.rgb, method.standardise_target
+    drawn, segment = [], method.segment
+    monkeypatch.setattr(method, "segment", lambda image: drawn.append(image) or segment(image))
+    with torch.no_grad():
+        for predict in (method.predict, method.refine, method.predict):
+            predict(rgb, standardise)
+    before, after = (method.mismatch(image, 2 * rgb - 1) for image in drawn[:2])
+    assert after < before
+    assert torch.equal(drawn[0], drawn[2])
+    assert all(weight.grad is None for weight in method.parameters())
+
+
+def test_a_latent_changes_only_its_own_tile(build):
+    vae, latent = build("endouda", tile=16).vae, torch.randn(2, 64, 2, 3)
+    edges, moved = sobel(torch.rand(2, 3, 32, 40)), latent.clone()
+    moved[1, :, 0, 1] += 5
+    changed = (vae.decode(latent, edges) != vae.decode(moved, edges)).any(1)
+    assert changed[1, :16, 16:32].all()
+    changed[1, :19, 13:35] = False  # the last three convolutions reach three pixels further
+    assert not changed.any()
