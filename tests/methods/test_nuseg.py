@@ -161,9 +161,12 @@ def test_without_its_new_terms_it_is_cellseg_uda(make_trainer):
     gradients = []
     for trainer in trainers:
         sum(terms_of(trainer.method, trainer.batch()).values()).backward()
-        gradients.append([weight.grad for weight in trainer.method.parameters()])
+        own = ([w.grad.flatten() for w in net.parameters()] for net in trainer.method.children())
+        gradients.append([torch.cat(parts) for parts in own if parts])
         trainer.method.zero_grad()
-    torch.testing.assert_close(*gradients, atol=1e-8, rtol=1e-4)
+    # By network, since a bias before BatchNorm has nothing but rounding for a gradient.
+    for ours, theirs in zip(*gradients, strict=True):
+        assert (ours - theirs).norm() < 1e-4 * theirs.norm()
     for _ in range(5):
         torch.testing.assert_close(*(trainer.step() for trainer in trainers))
 
