@@ -40,6 +40,8 @@ recipes:
     crop: 48              # a smaller image is used whole
     augment: true         # flips and quarter turns
     learning_rate: 0.01
+    encoder_share: 1      # of that rate, for a backbone's pretrained encoder
+    clip: 0.3             # the longest gradient of the segmenter; 0 is no limit
     weight_decay: 0.01
     schedule: one_cycle   # or constant
     standardise: source   # source: per channel, by the source alone; own: each set by its own
@@ -60,14 +62,16 @@ recipes:
     batch: 4
     crop: 128
     augment: true
-    learning_rate: 0.002
+    learning_rate: 0.004
+    encoder_share: 0.05
+    clip: 0.3
     weight_decay: 0.01
     schedule: one_cycle
     standardise: source
     auxiliary_width: 8
     snapshots: 6
     backbones:
-      unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k, prior: 0.1}
+      unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k, last_blocks: 3, prior: 0.1}
       fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64, prior: 0.1}
       unetpp: {architecture: unetpp, encoder: convnext_atto.d2_in1k, width: 32, norm: none, prior: 0.1}
       transunet:
@@ -83,6 +87,8 @@ recipes:
     crop: 512
     augment: false
     learning_rate: 0.0001
+    encoder_share: 1
+    clip: 0
     weight_decay: 0.0
     schedule: constant
     standardise: own

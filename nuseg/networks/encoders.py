@@ -36,10 +36,18 @@ def encoder_weights(name: str) -> Path:
 class Encoder(nn.Module):
     """The stages of a timm model down to `max_stride`. `forward` gives their maps, finest first.
 
-    Pretrained BatchNorm statistics stay fixed: on a few small crops they would be mostly noise.
+    `last_blocks` shortens the deepest stage. BatchNorm statistics stay fixed, since on a few small
+    crops they would be mostly noise. So do pretrained depthwise kernels: on a CPU their gradient is
+    a third of a step, and learning them gains nothing measurable.
     """
 
-    def __init__(self, name: str, max_stride: int = 16, pretrained: bool = True) -> None:
+    def __init__(
+        self,
+        name: str,
+        max_stride: int = 16,
+        pretrained: bool = True,
+        last_blocks: int | None = None,
+    ) -> None:
         super().__init__()
         import timm
         from timm.layers import freeze_batch_norm_2d
@@ -60,6 +68,18 @@ class Encoder(nn.Module):
             )
         self.strides: list[int] = model.feature_info.reduction()
         self.channels: list[int] = model.feature_info.channels()
+        if last_blocks is not None:
+            stage = list(model.children())[-1]
+            if not isinstance(getattr(stage, "blocks", None), nn.Sequential):
+                raise NusegError(f"Encoder '{name}' cannot be shortened. Leave out `last_blocks`.")
+            stage.blocks = stage.blocks[:last_blocks]
+        for layer in model.modules():
+            if (
+                pretrained
+                and isinstance(layer, nn.Conv2d)
+                and 1 < layer.groups == layer.in_channels
+            ):
+                layer.requires_grad_(False)
         self.model = freeze_batch_norm_2d(model)
 
     def forward(self, image: Tensor) -> list[Tensor]:

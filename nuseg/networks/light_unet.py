@@ -1,6 +1,7 @@
 """A small U-Net on a pretrained encoder: the backbone of the `fast` recipe and of users' models."""
 
 import torch.nn.functional as F
+from timm.layers import LayerNorm2d
 from torch import Tensor, nn
 
 from nuseg.networks.encoders import Encoder
@@ -10,8 +11,11 @@ from nuseg.networks.segmenter import Segmenter
 class LightUNet(Segmenter):
     """Skips are added, not concatenated, and nothing depends on the batch or the whole image.
 
-    The decoder stops at the encoder's finest stride. There each position predicts the logits of
-    its own block of pixels, which costs far less than convolutions at full resolution.
+    Each position is normalised by itself. Without that, the Dice loss alone can saturate the
+    logits early on, and the network then calls everything a nucleus for good.
+
+    The decoder stops at the encoder's finest stride. There each position predicts a block of
+    half-resolution logits, which costs far less than convolutions at a finer stride.
     """
 
     def __init__(
@@ -20,20 +24,27 @@ class LightUNet(Segmenter):
         outputs: int = 1,
         width: int = 48,
         max_stride: int = 16,
+        last_blocks: int | None = None,
         pretrained: bool = True,
     ) -> None:
         super().__init__()
-        self.encoder = Encoder(encoder, max_stride, pretrained)
-        self.lateral = nn.ModuleList(nn.Conv2d(c, width, 1) for c in self.encoder.channels)
+        self.encoder = Encoder(encoder, max_stride, pretrained, last_blocks)
+        self.lateral = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(channels, width, 1), LayerNorm2d(width))
+            for channels in self.encoder.channels
+        )
         self.merge = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True))
+            nn.Sequential(
+                nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True), LayerNorm2d(width)
+            )
             for _ in self.encoder.channels[1:]
         )
         block = self.encoder.strides[0] // 2
-        self.head = nn.Sequential(
-            nn.Conv2d(width, outputs * block**2, 3, padding=1), nn.PixelShuffle(block)
-        )
+        classifier = nn.Conv2d(width, outputs * block**2, 3, padding=1)
+        nn.init.zeros_(classifier.weight)
+        self.head = nn.Sequential(classifier, nn.PixelShuffle(block))
         self.stride = self.encoder.strides[-1]
+        self.context = 6 * self.stride
         self.bottleneck_channels = self.encoder.channels[-1]
         self.decoded_channels = (width, width)
 
@@ -41,7 +52,7 @@ class LightUNet(Segmenter):
         return self.encoder(image)
 
     def decode(self, features: list[Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        *skips, deepest = (conv(f) for conv, f in zip(self.lateral, features, strict=True))
+        *skips, deepest = (layer(f) for layer, f in zip(self.lateral, features, strict=True))
         maps = [deepest]
         for merge, skip in zip(self.merge, reversed(skips), strict=True):
             maps.append(merge(skip + F.interpolate(maps[-1], skip.shape[2:])))

@@ -17,6 +17,8 @@ class Recipe:
     crop: int
     augment: bool
     learning_rate: float
+    encoder_share: float
+    clip: float
     weight_decay: float
     schedule: str
     standardise: str

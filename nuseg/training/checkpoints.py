@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from nuseg.errors import NusegError
-from nuseg.locations import PACKAGE, baseline_folders
 from nuseg.networks.precision import precision
+from nuseg.plan.sources import training_code
 from nuseg.training.history import History
 from nuseg.training.tensor_files import read_tensors, write_tensors
 from nuseg.training.trainer import Trainer
@@ -90,8 +90,6 @@ def _fingerprint(trainer: Trainer) -> str:
         [torch.__version__, device.type, precision(device)],
     ]
     digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
-    folders = [PACKAGE / stage for stage in ("networks", "methods", "training")]
-    for folder in [*folders, *baseline_folders()]:
-        for file in sorted(folder.glob("*.py")):
-            digest.update(file.read_bytes())
+    for file in training_code(trainer.training):
+        digest.update(file.read_bytes())
     return digest.hexdigest()[:16]

@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grad_norm_
 
 from nuseg.errors import NusegError
+from nuseg.memory import keep_freed_memory
 from nuseg.methods.base import Batch, Method, Terms
 from nuseg.methods.loading import build_method
 from nuseg.plan.catalogue import find_method
@@ -34,12 +36,14 @@ class Trainer:
         self.training = training
         self.recipe = recipe = training.recipe
         self.device = torch.device(device)
+        keep_freed_memory()
         torch.manual_seed(training.seed)
         self.method = build_method(
             training.method, recipe.backbone, recipe.auxiliary_width, training.settings
         ).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._load_data(source, _visible_target(self.method, training.method, target))
         self.optimiser = self._build_optimiser()
+        self._segmenter_weights = list(self.method.segmenter.parameters())
         self.steps_done = 0
         self._position = torch.zeros(1, dtype=torch.int64, device=self.device)
         self._replayer = Replayer(self._update) if self.device.type == "cuda" else None
@@ -82,6 +86,8 @@ class Trainer:
         for terms in self.method.step(batch):
             losses = [value for name, value in terms.items() if not name.startswith("watch_")]
             torch.stack(losses).sum().backward()
+            if self.recipe.clip:
+                clip_grad_norm_(self._segmenter_weights, self.recipe.clip, foreach=True)
             # Weights that the losses did not reach have no gradient, and Adam leaves them alone.
             self.optimiser.step()
             self.optimiser.zero_grad()
@@ -116,24 +122,26 @@ class Trainer:
             )
 
     def _build_optimiser(self) -> torch.optim.Optimizer:
-        with_segmenter = {"segmenter", *self.method.segmenter_parts}
-        weights: dict[bool, list[Tensor]] = {True: [], False: []}
+        weights: dict[float, list[Tensor]] = {}
         for name, weight in self.method.named_parameters():
             if weight.requires_grad:
-                weights[name.partition(".")[0] in with_segmenter].append(weight)
+                weights.setdefault(self._peak_rate(name), []).append(weight)
         on_gpu = self.device.type == "cuda"
         groups = [
             # A replayed graph reads its rate from the device.
             {"params": group, "peak": rate, "lr": torch.tensor(rate).cuda() if on_gpu else rate}
-            for group, rate in (
-                (weights[True], self.recipe.learning_rate),
-                (weights[False], self.method.auxiliary_rate),
-            )
-            if group
+            for rate, group in weights.items()
         ]
         return torch.optim.AdamW(
             groups, weight_decay=self.recipe.weight_decay, fused=True, capturable=on_gpu
         )
+
+    def _peak_rate(self, weight_name: str) -> float:
+        if weight_name.startswith("segmenter.") and ".encoder." in weight_name:
+            return float(self.recipe.learning_rate * self.recipe.encoder_share)
+        if weight_name.partition(".")[0] in ("segmenter", *self.method.segmenter_parts):
+            return float(self.recipe.learning_rate)
+        return float(self.method.auxiliary_rate)
 
     def _schedule_rates(self) -> None:
         constant = self.recipe.schedule == "constant"

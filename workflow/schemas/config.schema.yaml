@@ -76,8 +76,8 @@ $defs:
   recipe:
     type: object
     additionalProperties: false
-    required: [pairs, repeats, steps, batch, crop, augment, learning_rate, weight_decay, schedule,
-               standardise, auxiliary_width, snapshots, backbones]
+    required: [pairs, repeats, steps, batch, crop, augment, learning_rate, encoder_share, clip,
+               weight_decay, schedule, standardise, auxiliary_width, snapshots, backbones]
     properties:
       pairs:
         type: array
@@ -95,6 +95,8 @@ $defs:
       crop: {$ref: "#/$defs/count"}
       augment: {type: boolean}
       learning_rate: {type: number, exclusiveMinimum: 0}
+      encoder_share: {type: number, minimum: 0}
+      clip: {type: number, minimum: 0}
       weight_decay: {type: number, minimum: 0}
       schedule: {type: string, enum: [one_cycle, constant]}
       standardise: {type: string, enum: [source, own]}
