@@ -70,9 +70,6 @@ class Jobs:
             return [self.results / "encoders" / f"{backbone['encoder']}.txt"]
         return []
 
-    def scores(self, runs: dict[str, Run]) -> list[Path]:
-        return [self.grid.layout.run(run).scores for run in runs.values()]
-
     def splits(self, runs: dict[str, Run]) -> list[Path]:
         names = sorted({name for run in runs.values() for name in run.datasets})
         return [self.grid.layout.split(name) for name in names]

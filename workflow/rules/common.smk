@@ -13,6 +13,7 @@ from nuseg.locations import BUNDLED
 from nuseg.plan.config import load_config
 from nuseg.plan.documents import read_yaml
 from nuseg.plan.grid import Grid
+from nuseg.plan.inventory import inventory
 from nuseg.plan.jobs import Jobs, shell_functions, shortened
 from nuseg.plan.layout import RunFolder
 from nuseg.plan.machine import Request, this_machine
@@ -62,13 +63,18 @@ def define_nuseg_in_shell():
     shell.prefix("set -euo pipefail; " + functions.replace("{", "{{").replace("}", "}}"))
 
 
-def on_disk(files):
-    """Inputs that stay on each machine's own disk when results go to remote storage."""
-    return [local(str(file)) for file in files]
-
-
 def code(files):
-    return on_disk(map(shortened, files))
+    """Source files as inputs, which stay on this machine when results go to remote storage."""
+    return [local(str(shortened(file))) for file in files]
+
+
+def travelling_code(files):
+    """Under remote storage such an input would keep the job here, so `code_digest` stands in."""
+    return [] if REMOTE_STORAGE else list(map(str, files))
+
+
+def code_digest(files):
+    return inventory(files, JOBS.results, sys.maxsize) if REMOTE_STORAGE else "in the inputs"
 
 
 def any_of(names):
@@ -97,11 +103,31 @@ def root_of(wildcards, output):
     return str(output[0]).rpartition(f"{os.sep}runs{os.sep}{wildcards.run}")[0]
 
 
+def results_of(runs):
+    """What reporting waits for. From remote storage, all else that it reads must be fetched too."""
+    files = [LAYOUT.run(run).scores for run in runs.values()]
+    if REMOTE_STORAGE:
+        files += [LAYOUT.run(run).trained for run in runs.values()]
+        files += {LAYOUT.dataset(name): None for pair in GRID.pairs for name in pair}
+    return files
+
+
+def table_files(table):
+    return [LAYOUT.root / "tables" / f"{table}.{kind}" for kind in ("csv", "md", "tex")]
+
+
+def study_of(wildcards, output):
+    """The config for reporting, less the keys that change no table."""
+    study = {k: v for k, v in GRID.config.items() if k not in ("resources", "slides")}
+    results = str(output[0]).rpartition(f"{os.sep}{GRID.recipe_name}{os.sep}")[0]
+    return json.dumps(study | {"results": results or "."})
+
+
 @plainly
 def slide_marks(wildcards):
     SLIDES.require_settings()
     checkpoints.list_slides.get()
-    return expand(rules.predict_slide.output, slide=SLIDES.listed())
+    return [SLIDES.marks / "slides" / f"{slide}.done" for slide in SLIDES.listed()]
 
 
 def slide_of(wildcards):
@@ -111,6 +137,7 @@ def slide_of(wildcards):
 JOBS = plan()
 GRID, LAYOUT = JOBS.grid, JOBS.grid.layout
 SLIDES = SlideJobs(GRID.config["slides"])
+REMOTE_STORAGE = workflow.storage_settings.default_storage_provider is not None
 ENVIRONMENT = str(BUNDLED / "environment.yml")
 LOGS = LAYOUT.root / "logs"
 RUN = RunFolder(LAYOUT.root / "runs" / "{run}")

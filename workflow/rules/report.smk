@@ -2,19 +2,15 @@
 
 REPORTING = code(reporting_code())
 SCORES_DELETED = (LAYOUT.root / "report.html").exists() and not LAYOUT.scores.exists()
-# Less the parts that change no table, so that editing those redraws none.
-STUDY = json.dumps(
-    {key: value for key, value in GRID.config.items() if key not in ("resources", "slides")}
-)
 
 
 # A table that `methods` leaves with no row waits for the others, and then says so.
 rule tabulate:
     input:
-        scores=lambda wildcards: JOBS.scores(GRID.runs_behind(wildcards.table) or JOBS.runs),
+        runs=lambda wildcards: results_of(GRID.runs_behind(wildcards.table) or JOBS.runs),
         code=REPORTING,
     output:
-        multiext(str(LAYOUT.root / "tables" / "{table}"), ".csv", ".md", ".tex"),
+        table_files("{table}"),
     log:
         LOGS / "tabulate" / "{table}.log",
     wildcard_constraints:
@@ -23,7 +19,7 @@ rule tabulate:
     conda:
         ENVIRONMENT
     params:
-        study=lambda wildcards: STUDY,
+        study=study_of,
     message:
         "Write {wildcards.table}"
     shell:
@@ -36,14 +32,14 @@ for table in GRID.tables:
         name:
             table
         input:
-            expand(rules.tabulate.output, table=table),
+            table_files(table),
             JOBS.splits(GRID.runs_behind(table)),
 
 
 # The tables and the page write scores.csv as they go, so this only replaces a deleted one.
 rule gather_scores:
     input:
-        scores=JOBS.scores(JOBS.runs),
+        runs=results_of(JOBS.runs),
         code=REPORTING,
     output:
         LAYOUT.scores,
@@ -53,7 +49,7 @@ rule gather_scores:
     conda:
         ENVIRONMENT
     params:
-        study=lambda wildcards: STUDY,
+        study=study_of,
     message:
         "Gather all scores"
     shell:
@@ -62,7 +58,7 @@ rule gather_scores:
 
 rule figures:
     input:
-        scores=JOBS.scores(JOBS.runs),
+        runs=results_of(JOBS.runs),
         code=REPORTING,
     output:
         directory(LAYOUT.root / "figures"),
@@ -72,7 +68,7 @@ rule figures:
     conda:
         ENVIRONMENT
     params:
-        study=lambda wildcards: STUDY,
+        study=study_of,
     message:
         "Draw the figures"
     shell:
@@ -81,7 +77,7 @@ rule figures:
 
 rule page:
     input:
-        scores=JOBS.scores(JOBS.runs),
+        runs=results_of(JOBS.runs),
         figures=rules.figures.output,
         code=REPORTING,
     output:
@@ -93,7 +89,7 @@ rule page:
     conda:
         ENVIRONMENT
     params:
-        study=lambda wildcards: STUDY,
+        study=study_of,
     message:
         "Write {output.page}"
     shell:
@@ -103,6 +99,6 @@ rule page:
 rule report:
     input:
         rules.page.output,
-        LAYOUT.scores if SCORES_DELETED else [],
-        expand(rules.tabulate.output, table=GRID.tables),
+        LAYOUT.scores if SCORES_DELETED or REMOTE_STORAGE else [],
+        [file for table in GRID.tables for file in table_files(table)],
         JOBS.splits(JOBS.runs),

@@ -1,11 +1,13 @@
 # Apart from training, so that a change to a metric rescores and retrains nothing.
 
+SCORING = [shortened(file) for file in scoring_code()]
+
 
 rule score:
     input:
         trained=RUN.trained,
         data=datasets_of,
-        code=code(scoring_code()),
+        code=travelling_code(SCORING),
     output:
         RUN.scores,
     log:
@@ -21,6 +23,7 @@ rule score:
     params:
         spec=spec_of,
         root=root_of,
+        code=code_digest(SCORING),
     message:
         "Score {wildcards.run}"
     shell:
