@@ -34,5 +34,5 @@ format: $(INSTALLED)
 	$(BIN)/snakefmt workflow docs/examples
 
 bench: $(INSTALLED)
-	$(BIN)/pip install --quiet --no-deps instanseg-torch
+	$(BIN)/pip install --quiet --no-deps instanseg-torch==0.1.2
 	$(BIN)/python -m benchmarks

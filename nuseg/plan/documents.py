@@ -50,8 +50,8 @@ def read_yaml(file: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise NusegError(
-            f"{file}, line {line}: {error.problem}. Give each key once, indent with spaces, and "
-            "put text that holds ':' or '\\' in single quotes."
+            f"{file}, line {line}: {error.problem}. Give each key once, use plain spaces only, "
+            "and put text that holds ':' or '\\' in single quotes."
         ) from error
     except yaml.YAMLError as error:
         raise NusegError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
@@ -113,7 +113,7 @@ def _explained(error: ValidationError) -> list[str]:
             return [str(unknown_name(place, value, schema["enum"]))]
         case "type" if "description" not in schema:
             wanted = " or ".join(_TYPE_WORDS[kind] for kind in _types(schema))
-            return [f"{place} is {value!r}. Give {wanted}."]
+            return [f"{place} is {'empty' if value is None else repr(value)}. Give {wanted}."]
     if "description" in schema:
         return [f"{value!r}{under} is not allowed. {schema['description']}"]
     return [f"{place}: {error.message}."]

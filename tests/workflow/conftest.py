@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,7 @@ class Project:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            start_new_session=True,
         )
 
     def run(self, *arguments, succeeds=True, **env):
@@ -78,6 +80,13 @@ class Project:
                 snakemake.terminate()
         assert (snakemake.returncode == 0) == succeeds, output
         return output
+
+    def wait_for_checkpoint(self, snakemake):
+        deadline = time.monotonic() + 180
+        while not list(self.results.glob("runs/*/*/*/resume/*/checkpoint.safetensors")):
+            assert snakemake.poll() is None, snakemake.stdout.read()
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
     def planned(self, *arguments):
         """What a dry run would do: each job's message, such as "Train demo_a/fda/repeat0"."""

@@ -1,7 +1,9 @@
 """One narrowed demo, really run, and what each kind of change to it would rerun."""
 
 import json
+import os
 import shutil
+import signal
 from contextlib import contextmanager
 
 import numpy as np
@@ -142,6 +144,18 @@ def test_a_failed_run_stops_its_own_tables_and_nothing_else(moved):
         output = moved.run("table1", "table3", "--cores", 1, *CONFIG, succeeds=False)
     assert "holds no mask for the test image" in output
     assert {file.stem for file in (moved.results / "tables").iterdir()} == {"table3"}
+
+
+def test_training_resumes_after_the_whole_workflow_is_killed(moved):
+    arguments = [f"results/demo/runs/{FLOOR}/trained", "--cores", 1, *CONFIG, "steps=150"]
+    with moved.start(*arguments, NUSEG_CHECKPOINT_SECONDS="0") as snakemake:
+        try:
+            moved.wait_for_checkpoint(snakemake)
+        finally:
+            os.killpg(snakemake.pid, signal.SIGKILL)
+    moved.run("--unlock")
+    moved.run(*arguments)
+    assert "Resuming after step" in (moved.results / f"logs/train/{FLOOR}.log").read_text()
 
 
 def test_a_users_folder_is_a_data_set(moved):

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from nuseg.locations import BUNDLED
+
 ONLY_SNAKEMAKE = """
 import pkgutil, sys
 found = pkgutil.iter_modules
@@ -44,3 +46,24 @@ def test_a_mistake_gets_a_message_and_no_traceback(project, arguments, message):
     output = project.run("--dry-run", *arguments, succeeds=False)
     assert message in output
     assert not re.search(r'Traceback|File ".*", line', output)
+
+
+def test_the_manual_shows_the_example_rule_that_is_tested():
+    rule = (BUNDLED / "docs/examples/outside/otsu.smk").read_text()
+    assert rule in (BUNDLED / "docs/outside-methods.md").read_text()
+
+
+def test_the_manuals_config_examples_are_planned(project):
+    backbone, datasets = re.findall(
+        r"```yaml\n(.*?)```", (BUNDLED / "docs/configuration.md").read_text(), re.DOTALL
+    )
+    (project.path / "backbone.yaml").write_text(backbone)
+    (project.path / "datasets.yaml").write_text(datasets.replace("~/data/", ""))
+    for folder in ("kirc", "tiles"):
+        (project.path / folder).mkdir()
+    jobs = project.planned("table6", "--configfile", "backbone.yaml", "datasets.yaml")
+    assert {
+        "Download the encoder resnet18.a1_in1k",
+        "Train lab/source_only.linknet/repeat0",
+        "Train kirc-to-tnbc/nuseg_uda/repeat0",
+    } <= jobs

@@ -1,6 +1,7 @@
 """Where and when jobs run. A recorder stands in for the training."""
 
 import json
+import shutil
 
 import pytest
 
@@ -81,3 +82,25 @@ def test_cluster_generic_submits_and_retries_with_more(project, scheduler):
     for job in recorded(project):
         assert job["env"]["OMP_NUM_THREADS"] == "2"
         assert "NUSEG_GPU_LOCKS" not in job["env"]
+
+
+@pytest.mark.skipif(not shutil.which("rsync"), reason="Snakemake's fs storage needs rsync")
+def test_training_leaves_this_machine_when_results_go_to_remote_storage(project, tmp_path):
+    """As under the Kubernetes profile, with a folder for the bucket."""
+    for name, script in SCHEDULERS["lsf"][0].items():
+        project.add_command(name, script)
+    project.record_jobs_instead()
+    remote = [
+        *("--profile", "workflow/profiles/cluster-generic", "--seconds-between-status-checks", 1),
+        *("--default-storage-provider", "fs", "--default-storage-prefix", tmp_path),
+        *("--shared-fs-usage", "software-deployment", *CONFIG[:-1]),
+    ]
+    project.run("--until", "train", *remote, NUSEG_SCHEDULER="lsf")
+    assert "nuseg-train" in (project.path / "submitted").read_text()
+    assert (tmp_path / TRAINED[0]).is_dir()
+
+    training = "Train demo_a/source_only/repeat0"
+    assert training not in project.planned(*remote)
+    with (project.path / "baselines/source_only.py").open("a") as method:
+        method.write("# edited\n")
+    assert training in project.planned(*remote)

@@ -4,7 +4,6 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 
 import pytest
 
@@ -39,14 +38,9 @@ def test_a_cancelled_job_resumes_and_scores_as_a_local_run(new_project):
     local, remote = new_project("local"), new_project("slurm")
     local.run("--cores", 1, *TABLE)
 
-    resume = remote.results / "runs" / RUN / "resume"
     with remote.start(*PROFILE, *TABLE, ON_GPU, NUSEG_CHECKPOINT_SECONDS="0") as snakemake:
         try:
-            deadline = time.monotonic() + 180
-            while not list(resume.glob("*/checkpoint.safetensors")):
-                assert snakemake.poll() is None, snakemake.stdout.read()
-                assert time.monotonic() < deadline
-                time.sleep(0.05)
+            remote.wait_for_checkpoint(snakemake)
             (cancelled,) = jobs_in(remote, "running")
             slurm("scancel", cancelled)
             output = snakemake.communicate(timeout=400)[0]
