@@ -16,11 +16,6 @@ class Machine:
     mem_mb: int
     gpus: int
 
-    @property
-    def gpu_locks(self) -> Path:
-        """One folder for all of a user's workflows, so that two at once share the GPUs too."""
-        return Path(tempfile.gettempdir()) / f"nuseg-gpu-locks-{os.getuid()}"
-
 
 @dataclass(frozen=True)
 class Request:
@@ -53,6 +48,11 @@ class Request:
 def this_machine(cores: int) -> Machine:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return Machine(cores, memory // 10**6, count_gpus())
+
+
+def gpu_locks() -> Path:
+    """One folder for all of a user's workflows, so that two at once share the GPUs too."""
+    return Path(tempfile.gettempdir()) / f"nuseg-gpu-locks-{os.getuid()}"
 
 
 def count_gpus() -> int:

@@ -26,6 +26,12 @@ def test_local_gpus_are_all_used_and_none_twice(project):
     assert len({job["env"]["NUSEG_GPU_LOCKS"] for job in jobs}) == 1
 
 
+def test_local_jobs_lock_their_gpu_even_when_jobs_sets_the_limit(project):
+    project.record_jobs_instead()
+    project.run(TRAINED[0], "--cores", 2, "--jobs", 2, *CONFIG)
+    assert recorded(project)[0]["env"]["NUSEG_GPU_LOCKS"]
+
+
 def test_on_a_cpu_threads_add_up_to_the_cores(project):
     project.record_jobs_instead()
     project.run(*TRAINED[:4], "--cores", 6, *CONFIG, "resources={demo: {threads: 3, mem_mb: 9}}")

@@ -16,7 +16,7 @@ from nuseg.plan.grid import Grid
 from nuseg.plan.inventory import inventory
 from nuseg.plan.jobs import Jobs, shell_functions, shortened
 from nuseg.plan.layout import RunFolder
-from nuseg.plan.machine import Request, this_machine
+from nuseg.plan.machine import Request, gpu_locks, this_machine
 from nuseg.plan.slides import SlideJobs
 from nuseg.plan.sources import imported_files, reporting_code, scoring_code
 
@@ -43,15 +43,13 @@ def plan():
 
 
 def local_machine():
-    """None on a cluster. Otherwise this machine, whose memory and GPUs then limit the jobs."""
+    """This machine, whose memory and GPUs then limit the jobs, or None if --jobs limits them."""
     if workflow.remote_exec or workflow.resource_settings.nodes is not None:
         return None
     machine = this_machine(workflow.resource_settings.cores or 1)
     for name, amount in {"mem_mb": machine.mem_mb, "gpu": machine.gpus}.items():
         if amount and name not in workflow.global_resources:
             workflow.register_resource(name, amount)
-    if machine.gpus:
-        os.environ.setdefault("NUSEG_GPU_LOCKS", str(machine.gpu_locks))
     return machine
 
 
@@ -149,3 +147,9 @@ PREDICTING = SLIDES.request.on(MACHINE)
 LIGHT = Request()
 
 define_nuseg_in_shell()
+
+
+# Only now is the executor known. A scheduler hands out GPUs itself.
+onstart:
+    if workflow.local_exec:
+        os.environ.setdefault("NUSEG_GPU_LOCKS", str(gpu_locks()))
