@@ -72,10 +72,13 @@ recipes:
     snapshots: 6
     backbones:
       unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k, last_blocks: 3, prior: 0.1}
-      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64, prior: 0.1}
-      unetpp: {architecture: unetpp, encoder: convnext_atto.d2_in1k, width: 32, norm: none, prior: 0.1}
+      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64, norm: layer, prior: 0.1}
+      unetpp:
+        {architecture: unetpp, encoder: convnext_atto.d2_in1k, last_blocks: 3, width: 32, norm: layer,
+         prior: 0.1}
       transunet:
-        {architecture: transunet, encoder: convnext_atto.d2_in1k, width: 16, layers: 2, window: 8, norm: none, prior: 0.1}
+        {architecture: transunet, encoder: convnext_atto.d2_in1k, last_blocks: 3, width: 16, layers: 2,
+         window: 8, norm: layer, prior: 0.1}
     settings:
       endouda: {search_steps: 3, search_rate: 0.2}
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nuseg.errors import unknown_name
+from nuseg.networks.decoding import PositionNorm, activated, logit_head
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.segmenter import Segmenter
 
@@ -28,14 +28,22 @@ class FCN8s(Segmenter):
         super().__init__()
         self.encoder = Encoder(encoder, self.stride, pretrained) if encoder else VGG16(width, norm)
         *_, eighth, sixteenth, deepest = self.encoder.channels
+        # On a small crop the deepest map has too few positions for BatchNorm.
+        head_norm = "none" if norm == "batch" else norm
         self.classifier = nn.Sequential(
-            *_activated(deepest, hidden, 7),
+            *activated(deepest, hidden, head_norm, 7),
             nn.Dropout(0.5),
-            *_activated(hidden, hidden, 1),
+            *activated(hidden, hidden, head_norm, 1),
             nn.Dropout(0.5),
-            nn.Conv2d(hidden, outputs, 1),
+            logit_head(hidden, outputs, 1, 1, zero=bool(encoder)),
         )
-        self.skip_scores = nn.ModuleList(nn.Conv2d(c, outputs, 1) for c in (sixteenth, eighth))
+        self.skip_scores = nn.ModuleList(
+            nn.Sequential(
+                PositionNorm(channels) if norm == "layer" else nn.Identity(),
+                logit_head(channels, outputs, 1, 1, zero=bool(encoder)),
+            )
+            for channels in (sixteenth, eighth)
+        )
         self.bottleneck_channels = deepest
         self.decoded_channels = (outputs, outputs)
 
@@ -50,22 +58,17 @@ class FCN8s(Segmenter):
 
 
 class VGG16(nn.Module):
-    """The thirteen convolutions, with BatchNorm if `norm` is "batch".
-
-    `forward` gives the map after each pooling.
-    """
+    """The thirteen convolutions. `forward` gives the map after each pooling."""
 
     def __init__(self, width: int, norm: str) -> None:
         super().__init__()
-        if norm not in ("batch", "none"):
-            raise unknown_name("norm", norm, ("batch", "none"))
         self.channels = [width, 2 * width, 4 * width, 8 * width, 8 * width]
         self.stages = nn.ModuleList()
         for (first, last), count in zip(
             pairwise([3, *self.channels]), (2, 2, 3, 3, 3), strict=True
         ):
             sizes = pairwise([first] + [last] * count)
-            layers = [layer for a, b in sizes for layer in _activated(a, b, 3, norm)]
+            layers = [layer for a, b in sizes for layer in activated(a, b, norm)]
             self.stages.append(nn.Sequential(*layers, nn.MaxPool2d(2)))
 
     def forward(self, image: Tensor) -> list[Tensor]:
@@ -73,10 +76,3 @@ class VGG16(nn.Module):
         for stage in self.stages:
             maps.append(stage(maps[-1]))
         return maps[1:]
-
-
-def _activated(inputs: int, outputs: int, size: int, norm: str = "none") -> list[nn.Module]:
-    convolution = nn.Conv2d(inputs, outputs, size, padding=size // 2)
-    nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
-    norms = [nn.BatchNorm2d(outputs)] if norm == "batch" else []
-    return [convolution, *norms, nn.ReLU(inplace=True)]

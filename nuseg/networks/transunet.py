@@ -6,11 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nuseg.networks.decoding import enlarged_beside, logit_head
+from nuseg.networks.decoding import PositionNorm, activated, enlarged_beside, logit_head, node
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.resnet import HybridResNet
 from nuseg.networks.segmenter import Segmenter
-from nuseg.networks.unet import conv_block
 
 HEADS = 12
 DROPOUT = 0.1
@@ -31,25 +30,37 @@ class TransUNet(Segmenter):
         window: int = 32,
         norm: str = "batch",
         encoder: str | None = None,
+        last_blocks: int | None = None,
         pretrained: bool = True,
     ) -> None:
         super().__init__()
         self.encoder = (
-            Encoder(encoder, self.stride, pretrained) if encoder else HybridResNet(width, blocks)
+            Encoder(encoder, self.stride, pretrained, last_blocks)
+            if encoder
+            else HybridResNet(width, blocks)
         )
         *skips, deepest = self.encoder.channels
         hidden = HEADS * width
         self.transformer = Transformer(deepest, hidden, layers, window)
-        self.entry = conv_block(hidden, 8 * width, norm)[: 3 if norm == "batch" else 2]
+        self.entry = nn.Sequential(*activated(hidden, 8 * width, norm))
+        if isinstance(gate := self.entry[-1], PositionNorm):
+            # An untrained transformer would drown the skips, so its share starts at zero.
+            nn.init.zeros_(gate.weight)
 
-        # Only the ResNet's decoder goes on to full resolution, which has no skip.
+        # Only the ResNet's decoder has two convolutions a stage, and goes on to full resolution.
         skips = skips[::-1] if encoder else [*skips[::-1], 0]
         decoded = [8 * width, 4 * width, 2 * width, width, max(width // 4, 4)][: len(skips) + 1]
         self.up = nn.ModuleList(
-            conv_block(decoded[level] + skip, decoded[level + 1], norm)
+            node(decoded[level] + skip, decoded[level + 1], norm, convolutions=1 if encoder else 2)
             for level, skip in enumerate(skips)
         )
-        self.head = logit_head(decoded[-1], outputs, 3, self.stride // 2 ** len(skips))
+        self.head = logit_head(
+            decoded[-1],
+            outputs,
+            1 if encoder else 3,
+            self.stride // 2 ** len(skips),
+            zero=bool(encoder),
+        )
         self.bottleneck_channels = hidden
         self.decoded_channels = (decoded[-2], decoded[-1])
 

@@ -5,10 +5,9 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nuseg.networks.decoding import enlarged_beside, logit_head
+from nuseg.networks.decoding import enlarged_beside, logit_head, node
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.segmenter import Segmenter
-from nuseg.networks.unet import conv_block
 
 
 class UNetPlusPlus(Segmenter):
@@ -24,11 +23,14 @@ class UNetPlusPlus(Segmenter):
         depth: int = 4,
         norm: str = "batch",
         encoder: str | None = None,
+        last_blocks: int | None = None,
         pretrained: bool = True,
     ) -> None:
         super().__init__()
         self.encoder = (
-            Encoder(encoder, 2**depth, pretrained) if encoder else PlainEncoder(width, depth, norm)
+            Encoder(encoder, 2**depth, pretrained, last_blocks)
+            if encoder
+            else PlainEncoder(width, depth, norm)
         )
         rows = [[channels] for channels in self.encoder.channels]
         self.columns = nn.ModuleList()
@@ -36,14 +38,14 @@ class UNetPlusPlus(Segmenter):
             column = nn.ModuleList()
             for level in range(height):
                 channels = width * 2**level
-                column.append(conv_block(sum(rows[level]) + rows[level + 1][-1], channels, norm))
+                column.append(node(sum(rows[level]) + rows[level + 1][-1], channels, norm))
                 rows[level].append(channels)
             self.columns.append(column)
-        self.head = logit_head(width, outputs, 1, self.encoder.strides[0])
+        self.head = logit_head(width, outputs, 1, self.encoder.strides[0], zero=bool(encoder))
         self.stride = self.encoder.strides[-1]
         self.context = 6 * self.stride
         self.bottleneck_channels = self.encoder.channels[-1]
-        self.normalised_bottleneck = norm == "batch" and not encoder
+        self.normalised_bottleneck = norm != "none" and not encoder
         self.decoded_channels = (rows[1][-1], rows[0][-1])
 
     def encode(self, image: Tensor) -> list[Tensor]:
@@ -52,8 +54,8 @@ class UNetPlusPlus(Segmenter):
     def decode(self, features: list[Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         rows = [[feature] for feature in features]
         for column in self.columns:
-            for level, node in enumerate(column.children()):
-                rows[level].append(node(enlarged_beside(rows[level + 1][-1], *rows[level])))
+            for level, block in enumerate(column.children()):
+                rows[level].append(block(enlarged_beside(rows[level + 1][-1], *rows[level])))
         return self.head(rows[0][-1]), (rows[1][-1], rows[0][-1])
 
 
@@ -62,7 +64,7 @@ class PlainEncoder(nn.Module):
         super().__init__()
         self.strides = [2**level for level in range(depth + 1)]
         self.channels = [width * stride for stride in self.strides]
-        self.blocks = nn.ModuleList(conv_block(*c, norm) for c in pairwise([3, *self.channels]))
+        self.blocks = nn.ModuleList(node(*c, norm) for c in pairwise([3, *self.channels]))
 
     def forward(self, image: Tensor) -> list[Tensor]:
         maps: list[Tensor] = []

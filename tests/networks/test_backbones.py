@@ -29,7 +29,12 @@ SMALL = {
 @pytest.fixture(scope="module", params=SMALL)
 def segmenter(request):
     torch.manual_seed(0)
-    return build_segmenter(SMALL[request.param], outputs=2, blank=True)
+    segmenter = build_segmenter(SMALL[request.param], outputs=2, blank=True)
+    # A head that starts at zero would hide everything before it.
+    for weight in segmenter.parameters():
+        if not weight.any():
+            torch.nn.init.normal_(weight, std=0.02)
+    return segmenter
 
 
 def test_every_architecture_is_covered():
