@@ -81,6 +81,16 @@ recipes:
          window: 8, norm: layer, prior: 0.1}
     settings:
       endouda: {search_steps: 3, search_rate: 0.2}
+      # Chosen on validation patients; docs/methods.md has the figures.
+      da_adv: {auxiliary_rate: 0.0001}
+      cellseg_uda: {auxiliary_rate: 0.0001}
+      cellseg_ssda: {auxiliary_rate: 0.0001}
+      selfensemb: {auxiliary_rate: 0.0001}
+      nuseg_uda: {auxiliary_rate: 0.0001}
+      nuseg_ssda: {auxiliary_rate: 0.0001}
+      advent: {adv_weight: 0.0001}
+      fda: {beta: 0.005}
+      unimatch: {confidence: 0.8}
 
   paper:
     pairs: [[monuseg, tnbc], [tnbc, monuseg]]
@@ -137,4 +147,9 @@ tables:
 
   # What each part of StainTeacher earns.
   table5:
+    - {method: stain_teacher, variant: no_recolouring, label: w/o recolouring, settings: {recolour: false}}
+    - {method: stain_teacher, variant: no_jitter, label: w/o stain and scale jitter, settings: {stain_strength: 0, zoom_strength: 0}}
+    - {method: stain_teacher, variant: no_teacher, label: w/o the teacher, settings: {teacher_weight: 0}}
+    - {method: stain_teacher, variant: no_hiding, label: w/o hidden squares, settings: {hidden_share: 0}}
+    - {method: stain_teacher, variant: no_cores, label: w/o cores, settings: {learns_cores: false}}
     - {method: stain_teacher}

@@ -19,6 +19,9 @@ class PlainLoop:
 
     def __init__(self, method: Method) -> None:
         parts = copy.deepcopy(method).to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        for layer in parts.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.__class__ = nn.Conv2d
         self.parts = parts
         self.full = hasattr(parts, "image_discriminator")
         self.segmenter, self.reconstructor = parts.segmenter, parts.reconstructor.unet

@@ -84,7 +84,8 @@ def train(
     source_tiles = labelled_tiles(source_set, model_mpp)
     labelled = labelled_tiles(target_set, model_mpp)
     target_tiles = labelled + unlabelled_tiles(target_set, model_mpp, training.recipe.crop, seed)
-    log.info("Using %d source masks and %d target masks.", len(source_tiles), len(labelled))
+    masks = [sum(bool(sample.mask) for sample in d.samples) for d in (source_set, target_set)]
+    log.info("Using %d source masks and %d target masks.", *masks)
 
     resume = out.with_name(f".{out.name}.resume")
     draft = resume / "model"
@@ -97,7 +98,7 @@ def train(
         data = {
             "source": {"name": source_set.name, "licence": source_set.licence},
             "target": {"name": target_set.name, "licence": target_set.licence},
-            "target_masks": len(labelled),
+            "target_masks": masks[1],
         }
         save_model(draft, model, replace(training, method=method), data)
         write_text(draft / HISTORY_FILE, outcome.history.to_csv())

@@ -1,27 +1,25 @@
-"""Changes of focus and magnification, as between scanners. Images are (N, C, H, W)."""
+"""Changes of magnification and focus, as between scanners."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from nuseg.methods.colour import uniform
 
-
-def refocus(rgb: Tensor, strength: float = 1.0) -> Tensor:
-    """Move each image towards a blurred copy of itself or, half as far, away from it."""
-    blurred = F.pad(rgb, (2, 2, 2, 2), mode="replicate")
-    for _ in range(4):  # a 5x5 binomial kernel, whose deviation is one pixel
-        blurred = blurred[..., 1:] + blurred[..., :-1]
-        blurred = blurred[..., 1:, :] + blurred[..., :-1, :]
-    amount = strength * (0.25 + 0.75 * uniform(rgb, 1, 1, 1))
-    return torch.lerp(rgb, blurred / 256, amount).clamp(0, 1)
+# The deviation of the blur, in pixels. The least is as sharp as linear interpolation.
+LEAST_BLUR, MOST_BLUR = 0.35, 1.0
 
 
-def zoom(rgb: Tensor, mask: Tensor, strength: float) -> tuple[Tensor, Tensor]:
-    """Magnify each image and its mask by up to exp(`strength`) either way, mirroring at the edges."""
-    scale = (strength * uniform(rgb, 1, 1)).exp()
-    matrix = scale * torch.eye(2, 3, device=rgb.device)
-    both = torch.cat([rgb, mask], dim=1)
-    grid = F.affine_grid(matrix, list(both.shape), align_corners=False)
-    both = F.grid_sample(both, grid, padding_mode="reflection", align_corners=False)
-    return both[:, :3], both[:, 3:]
+def rescan(rgb: Tensor, mask: Tensor, zoom: float) -> tuple[Tensor, Tensor]:
+    """Magnify square crops (N, C, S, S) by up to exp(`zoom`) either way, and blur most a little.
+
+    Both are one resampling of the rows and then of the columns, which is two matrix products.
+    """
+    last = rgb.shape[-1] - 1
+    pixels = torch.arange(last + 1, device=rgb.device)
+    positions = last / 2 + (pixels - last / 2) * (zoom * uniform(rgb, 1)).exp()
+    mirrored = last - (last - positions.abs()).abs()
+    blur = LEAST_BLUR + (MOST_BLUR - LEAST_BLUR) * uniform(rgb, 1, 1).square()
+    # The floor keeps far weights from becoming denormal numbers, which a CPU multiplies slowly.
+    weights = ((mirrored[:, :, None] - pixels) / blur).square().mul(-0.5).clamp_min(-30).softmax(2)
+    both = weights[:, None] @ torch.cat([rgb, mask], dim=1) @ weights.mT[:, None]
+    return both[:, :3], both[:, 3:].clamp_max(1)

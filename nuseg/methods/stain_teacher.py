@@ -4,12 +4,18 @@ import copy
 from collections.abc import Iterator
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from nuseg.methods.base import Batch, Method, Terms
+from nuseg.methods.base import Batch, Crops, Method, Terms
 from nuseg.methods.colour import Palette, StainJitter
-from nuseg.methods.losses import dice_and_cross_entropy
-from nuseg.methods.optics import refocus, zoom
+from nuseg.methods.losses import cross_entropy, dice_loss
+from nuseg.methods.optics import rescan
+from nuseg.networks.segmenter import Prediction
+
+# A hidden square is about a third of a nucleus wide, so what is left of one still shows it.
+HIDDEN_SIDE = 8
+WARM_UP_MOMENTUM = 0.9
 
 
 class StainTeacher(Method):
@@ -18,11 +24,15 @@ class StainTeacher(Method):
     group = "ours"
     target_labels = "optional"
 
-    warm_up: float = 0.3
     learns_cores: bool = True
-    stain_strength: float = 0.2
+    recolour: bool = True
+    stain_strength: float = 0.3
     zoom_strength: float = 0.25
+    warm_up: float = 0.2
+    teacher_weight: float = 2.0
     teacher_momentum: float = 0.98
+    hidden_share: float = 0.2
+    labelled_weight: float = 0.3
 
     def build(self, width: int) -> None:
         self.teacher = copy.deepcopy(self.segmenter).requires_grad_(False).eval()
@@ -34,26 +44,59 @@ class StainTeacher(Method):
         self.target_palette.fit(target)
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        source, target = batch.source, batch.target
-        recoloured = self.source_palette.recolour(
-            source.rgb, source.index, self.target_palette, target.index
-        )
-        terms = {"seg": self.jittered_loss(recoloured, source.mask)}
+        terms = {"seg": supervised_loss(*self.view(self.recoloured(batch), batch.source.mask))}
         if labelled := batch.labelled_target:
-            terms["seg_target"] = self.jittered_loss(labelled.rgb, labelled.mask)
-        if not batch.warming_up:
-            guess = (self.teacher(target.image).logits > 0).float()
-            terms["teacher"] = self.jittered_loss(target.rgb, guess)
+            loss = supervised_loss(*self.view(labelled.rgb, labelled.mask))
+            terms["seg_target"] = self.labelled_weight * loss
+        if self.teacher_weight and not batch.warming_up:
+            student, guess = self.view(batch.target.rgb, self.guess(batch.target), hide=True)
+            terms["teacher"] = self.teacher_weight * cross_entropy(student.logits, guess)
         yield terms
 
-    def jittered_loss(self, rgb: Tensor, mask: Tensor) -> Tensor:
-        rgb, mask = zoom(rgb, mask, self.zoom_strength)
-        rgb = refocus(self.jitter(rgb, self.stain_strength))
-        return dice_and_cross_entropy(self.segmenter(self.standardise_target(rgb)), mask)
+    def recoloured(self, batch: Batch) -> Tensor:
+        """Each source crop, a random part of the way to the colours of a target image.
+
+        The whole way would also copy how crowded that image is, and mistake it for a stain.
+        """
+        source, target = batch.source, batch.target
+        if not self.recolour:
+            return source.rgb
+        matched = self.source_palette.recolour(
+            source.rgb, source.index, self.target_palette, target.index
+        )
+        return torch.lerp(source.rgb, matched, torch.rand_like(source.rgb[:, :1, :1, :1]))
+
+    @torch.no_grad()
+    def guess(self, target: Crops) -> Tensor:
+        """The teacher's masks, or the true ones where there are any."""
+        guessed = (self.teacher(target.image).logits > 0).float()
+        return torch.lerp(guessed, target.mask, target.labelled[:, None, None, None])
+
+    def view(self, rgb: Tensor, mask: Tensor, hide: bool = False) -> tuple[Prediction, Tensor]:
+        """The student's prediction for disturbed crops, and the masks moved to match."""
+        rgb, mask = rescan(rgb, mask, self.zoom_strength)
+        image = self.standardise_target(self.jitter(rgb, self.stain_strength))
+        return self.segmenter(hide_squares(image, self.hidden_share) if hide else image), mask
 
     @torch.no_grad()
     def after_step(self, batch: Batch) -> None:
-        share = 1.0 if batch.warming_up else 1 - self.teacher_momentum
-        pairs = zip(self.teacher.parameters(), self.segmenter.parameters(), strict=True)
-        for averaged, current in pairs:
-            averaged.lerp_(current, share)
+        momentum = WARM_UP_MOMENTUM if batch.warming_up else self.teacher_momentum
+        averaged, current = (list(net.parameters()) for net in (self.teacher, self.segmenter))
+        torch._foreach_lerp_(averaged, current, 1 - momentum)  # type: ignore[arg-type]
+
+
+def supervised_loss(prediction: Prediction, mask: Tensor) -> Tensor:
+    """Cross-entropy and Dice, averaged over the outputs. Dice would fatten cores until they touch."""
+    dice = dice_loss(prediction.probability[:, :1], mask[:, :1])
+    return cross_entropy(prediction.logits, mask) + dice / mask.shape[1]
+
+
+def hide_squares(image: Tensor, share: float) -> Tensor:
+    """Blank a share of a standardised image's squares.
+
+    Left alone, self-training drops the faint nuclei that the teacher doubts, and then the next
+    faintest. Having to fill in hidden parts of nuclei pulls the other way.
+    """
+    squares = [-(-side // HIDDEN_SIDE) for side in image.shape[2:]]
+    shown = torch.rand(len(image), 1, *squares, device=image.device) >= share
+    return image * F.interpolate(shown.float(), image.shape[2:])

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from nuseg.errors import NusegError
@@ -57,15 +58,20 @@ class Encoder(nn.Module):
         with torch.device("meta"):
             strides = timm.create_model(name, features_only=True).feature_info.reduction()
         stages = [index for index, stride in enumerate(strides) if 1 < stride <= max_stride]
-        # Loading draws random numbers that building does not; later layers must not depend on it.
-        with torch.random.fork_rng(devices=[]):
+        file = encoder_weights(name) if pretrained else None
+        try:
             model = timm.create_model(
                 name,
                 features_only=True,
                 out_indices=stages,
                 pretrained=pretrained,
-                pretrained_cfg_overlay={"file": str(encoder_weights(name))} if pretrained else None,
+                pretrained_cfg_overlay={"file": str(file)} if file else None,
             )
+        except SafetensorError as error:
+            raise NusegError(
+                f"The weights of encoder '{name}' in {file} are damaged ({error}). "
+                "Delete the file, and they will be downloaded again."
+            ) from error
         self.strides: list[int] = model.feature_info.reduction()
         self.channels: list[int] = model.feature_info.channels()
         if last_blocks is not None:

@@ -6,14 +6,27 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from nuseg.errors import unknown_name
 from nuseg.networks.segmenter import Segmenter
+
+NORMS = ("batch", "none")
+
+
+class ConvBeforeBatchNorm(nn.Conv2d):
+    """Has the published network's bias but never adds it, since BatchNorm would subtract it again."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return F.conv2d(maps, self.weight, padding=self.padding)
 
 
 def conv_block(inputs: int, outputs: int, norm: str = "batch") -> nn.Sequential:
     """Twice a 3x3 convolution, BatchNorm unless `norm` is "none", and ReLU."""
+    if norm not in NORMS:
+        raise unknown_name("norm", norm, NORMS)
     layers: list[nn.Module] = []
     for channels in (inputs, outputs):
-        convolution = nn.Conv2d(channels, outputs, 3, padding=1)
+        kind = ConvBeforeBatchNorm if norm == "batch" else nn.Conv2d
+        convolution = kind(channels, outputs, 3, padding=1)
         layers.append(convolution)
         if norm == "batch":
             layers.append(nn.BatchNorm2d(outputs))

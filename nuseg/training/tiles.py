@@ -1,9 +1,13 @@
 """From a user's data set to training tiles at the model's pixel size."""
 
 import logging
+from collections.abc import Iterator
 from statistics import median
 
-from nuseg.data.images import image_mpp, is_slide, read_image, rescale
+import numpy as np
+
+from nuseg.data.images import is_slide, read_image, rescale
+from nuseg.data.labelled_slides import labelled_slide_tiles
 from nuseg.data.labels import read_labels
 from nuseg.data.samples import DataSet, Sample
 from nuseg.data.tissue import open_raster, sample_tiles
@@ -27,29 +31,23 @@ def pixel_size(dataset: DataSet) -> float | None:
 
 
 def labelled_tiles(dataset: DataSet, mpp: float | None) -> list[Tile]:
-    """Every image that has a mask, whole."""
+    """Every image that has a mask, and the outlined parts of slides."""
     tiles, pixels = [], 0
     for sample in dataset.samples:
-        if not sample.mask:
-            continue
-        image = read_image(sample.image)
-        labels = read_labels(sample.mask, image.shape[:2])
-        factor = (_mpp(sample) or mpp) / mpp if mpp else 1.0  # type: ignore[operator]
-        pixels += round(labels.size * factor**2)
-        if pixels > MOST_LABELLED_PIXELS:
-            raise NusegError(
-                f"The labelled images of '{dataset.name}' hold over {MOST_LABELLED_PIXELS:,} pixels "
-                "at the model's pixel size, far more than training looks at. Use a part of them."
-            )
-        if abs(factor - 1) > MPP_TOLERANCE:
-            image, labels = rescale(image, factor), rescale(labels, factor, labels=True)
-        tiles.append(Tile(image, labels))
+        for image, labels in _labelled_parts(sample, mpp):
+            tiles.append(Tile(image, labels))
+            pixels += labels.size
+            if pixels > MOST_LABELLED_PIXELS:
+                raise NusegError(
+                    f"'{dataset.name}' has over {MOST_LABELLED_PIXELS:,} labelled pixels at the "
+                    "model's pixel size, far more than training looks at. Use a part of them."
+                )
     return tiles
 
 
 def unlabelled_tiles(dataset: DataSet, mpp: float | None, crop: int, seed: int) -> list[Tile]:
-    """A bounded sample of the tissue in the images and slides that have no mask."""
-    samples = [sample for sample in dataset.samples if not sample.mask]
+    """A bounded sample of the tissue in slides, and in the images that have no mask."""
+    samples = [sample for sample in dataset.samples if not sample.mask or is_slide(sample.image)]
     if not samples:
         return []
     if mpp and (unknown := sum(_mpp(sample) is None for sample in samples)):
@@ -65,6 +63,18 @@ def unlabelled_tiles(dataset: DataSet, mpp: float | None, crop: int, seed: int) 
 
 def _mpp(sample: Sample) -> float | None:
     if sample.mpp or not is_slide(sample.image):
-        return sample.mpp or image_mpp(sample.image)
+        return sample.mpp
     with open_raster(sample.image) as slide:
         return slide.mpp
+
+
+def _labelled_parts(sample: Sample, mpp: float | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    if sample.mask and is_slide(sample.image):
+        yield from labelled_slide_tiles(sample, mpp)
+    elif sample.mask:
+        image = read_image(sample.image)
+        labels = read_labels(sample.mask, image.shape[:2])
+        factor = sample.mpp / mpp if sample.mpp and mpp else 1.0
+        if abs(factor - 1) > MPP_TOLERANCE:
+            image, labels = rescale(image, factor), rescale(labels, factor, labels=True)
+        yield image, labels

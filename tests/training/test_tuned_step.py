@@ -32,7 +32,8 @@ def test_in_float32_losses_and_gradients_are_the_plain_loops(make_trainer, monke
     monkeypatch.setenv("NUSEG_PRECISION", "float32")
     terms, expected, found, wanted = one_step_of_each(make_trainer(method, recipe="paper", **SMALL))
     assert terms == pytest.approx(expected, rel=1e-3)
-    assert found.keys() == wanted.keys()
+    # The tuned step skips the biases that BatchNorm cancels, which is to say their gradient is 0.
+    found = {name: torch.zeros_like(gradient) for name, gradient in wanted.items()} | found
     for network, gradient in by_network(wanted).items():
         assert (by_network(found)[network] - gradient).norm() < 0.01 * gradient.norm(), network
 
