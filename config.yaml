@@ -50,7 +50,7 @@ recipes:
     backbones:
       unet: {architecture: unet, width: 8, depth: 2, norm: none, prior: 0.1}
       fcn: {architecture: fcn8s, width: 4, hidden: 16, norm: batch, prior: 0.1}
-      unetpp: {architecture: unetpp, width: 6, depth: 2, norm: none, prior: 0.1}
+      unetpp: {architecture: unetpp, width: 6, depth: 2, norm: batch, prior: 0.1}
       transunet: {architecture: transunet, width: 8, blocks: [1, 1, 1], layers: 1, window: 3, prior: 0.1}
     settings:             # changes to methods' settings in this recipe alone
       endouda: {tile: 16, search_steps: 3}
