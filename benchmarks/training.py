@@ -65,7 +65,6 @@ def seconds_per_call(work: Callable[[], object], calls: int) -> float:
 @cache
 def warm_step(method: str, plain: bool) -> Callable[[], object]:
     trainer = build_trainer(method, "paper")
-    torch.backends.cudnn.benchmark = not plain  # as `training_device` sets it, or the default
     step: Callable[[], object] = trainer.step
     if plain:
         batch = trainer.batch()

@@ -21,8 +21,6 @@ def training_device() -> Iterator[torch.device]:
     """The default device or, if NUSEG_GPU_LOCKS names a folder, a GPU that no other job holds."""
     device = default_device()
     locks = os.environ.get("NUSEG_GPU_LOCKS")
-    if device.type == "cuda":
-        torch.backends.cudnn.benchmark = True
     if device.type == "cuda" and locks:
         with free_gpu(Path(locks), torch.cuda.device_count()) as index, torch.cuda.device(index):
             yield torch.device("cuda", index)

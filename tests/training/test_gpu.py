@@ -6,9 +6,13 @@ import torch
 
 from nuseg.errors import NusegError
 from nuseg.plan.catalogue import catalogue
+from nuseg.plan.config import load_config
+from nuseg.plan.grid import Grid
 from nuseg.training.devices import memory_advice
+from nuseg.training.domain import Tile
 from nuseg.training.loop import fit
 from nuseg.training.model import Model, load_model, save_model
+from nuseg.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -88,3 +92,21 @@ def test_running_out_of_gpu_memory_names_the_settings(make_trainer):
         memory_advice(make_trainer("source_only").recipe),
     ):
         torch.empty(2**42, device="cuda")
+
+
+def paper_trainings():
+    grid = Grid(load_config({"recipe": "paper", "repeats": 1, "steps": 2}))
+    runs = {run.name.split("/")[1]: run for run in grid.runs().values()}
+    return [pytest.param(run, id=name) for name, run in runs.items()]
+
+
+@pytest.mark.parametrize("run", paper_trainings())
+def test_every_row_trains_at_the_papers_sizes(run):
+    pixels = np.random.default_rng(0).integers(256, size=(512, 512, 3), dtype=np.uint8)
+    labels = (pixels[..., 0] < 50).astype(np.int32)
+    source = [Tile(pixels[:400, :400], labels[:400, :400])]
+    target = [Tile(pixels, labels if run.labelled_pct else None), Tile(pixels[::-1])]
+    trainer = Trainer(run.training, source, target, "cuda")
+    assert all(np.isfinite(list(step.values())).all() for step in losses(trainer, 2))
+    model = Model(trainer.method.eval(), trainer.method.standardise_target, run.training.method)
+    assert model.masks(pixels[None]).shape[2:] == (512, 512)
