@@ -28,7 +28,8 @@ STYLE: Any = {
     "legend.frameon": False,
     "legend.fontsize": 7,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-    "savefig.dpi": 250,
+    "figure.dpi": 250,
+    "figure.constrained_layout.w_pad": 0.07,
     "text.parse_math": False,  # a label with two dollar signs is still text
 }
 
