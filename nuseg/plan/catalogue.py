@@ -61,15 +61,20 @@ def catalogue() -> dict[str, Card]:
             if file.stem in files:
                 raise NusegError(f"{files[file.stem]} has a built-in method's name. Rename it.")
             files[file.stem] = file
-    return in_table_order(_read_card(file, files) for file in files.values())
+    return _in_table_order(_read_card(file, files) for file in files.values())
 
 
 def outside_programs() -> dict[str, Card]:
     """The programs that have a rule of their own, each in a file baselines/NAME.smk."""
-    return in_table_order(map(_read_outside_card, _baseline_files(".smk").values()))
+    return _in_table_order(map(_read_outside_card, _baseline_files(".smk").values()))
 
 
-def in_table_order(cards: Iterable[Card]) -> dict[str, Card]:
+def all_cards() -> dict[str, Card]:
+    """Methods and outside programs: all that a table can have a row for."""
+    return _in_table_order([*catalogue().values(), *outside_programs().values()])
+
+
+def _in_table_order(cards: Iterable[Card]) -> dict[str, Card]:
     by_name: dict[str, Card] = {}
     for card in sorted(cards, key=lambda card: (GROUPS.index(card.group), _year(card), card.name)):
         if card.name in by_name:

@@ -5,7 +5,7 @@ from typing import Any
 
 from nuseg.errors import NusegError, unknown_name
 from nuseg.locations import BUNDLED
-from nuseg.plan.catalogue import Card, catalogue, outside_programs
+from nuseg.plan.catalogue import Card, all_cards
 from nuseg.plan.documents import read_yaml, require_valid, typed
 from nuseg.plan.rows import table_rows
 from nuseg.plan.sources import architectures
@@ -71,7 +71,7 @@ def _require_known_names(config: Config) -> None:
             raise unknown_name("recipe", name, recipes)
     _require_known_datasets(config)
 
-    cards = catalogue() | outside_programs()
+    cards = all_cards()
     for name in config["methods"] or []:
         _card(name, cards)
     for section in (config, *recipes.values()):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nuseg.errors import unknown_name
-from nuseg.plan.catalogue import Card, catalogue, in_table_order, outside_programs
+from nuseg.plan.catalogue import Card, all_cards
 from nuseg.plan.config import Config, Pair, pairs_of
 from nuseg.plan.layout import Layout
 from nuseg.plan.rows import Row, table_rows
@@ -33,7 +33,7 @@ class Grid:
         self.config = config
         self.recipe_name: str = config["recipe"]
         self.layout = Layout(Path(config["results"]).expanduser() / self.recipe_name)
-        self.cards = in_table_order([*catalogue().values(), *outside_programs().values()])
+        self.cards = all_cards()
         recipe = config["recipes"][self.recipe_name]
         self.repeats: int = config["repeats"] or recipe["repeats"]
         self.pairs: list[Pair] = pairs_of(config, self.recipe_name)
