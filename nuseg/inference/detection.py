@@ -34,8 +34,8 @@ class Nuclei:
 
 def detect(tiling: Tiling) -> Iterator[Nuclei]:
     """Every nucleus of the picture once, window by window in a fixed order."""
-    with ordered_map(len(tiling.tissue_tiles)) as mapped:
-        windows = tiling.windows(mapped(tiling.run_network, tiling.tissue_tiles))
+    with ordered_map(len(tiling.tissue_blocks)) as mapped:
+        windows = tiling.windows(mapped(tiling.run_network, tiling.tissue_blocks))
         yield from mapped(partial(nuclei_in, tiling=tiling), windows)
 
 

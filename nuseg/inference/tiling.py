@@ -1,7 +1,7 @@
 """The network's masks of a picture of any size, as a stream of overlapping windows.
 
-The picture is cut into tiles, and the network sees each pixel once, plus its own margin. A
-tile's window reaches back up and left over masks that are known already. The window answers for
+The picture is cut into blocks of a few tiles, and the network sees each tile once, with its margin.
+A block's window reaches back up and left over masks that are known already. The window answers for
 the nuclei centred in its `owned` box, which ends one nucleus's reach inside it, so those are whole.
 The owned boxes cover the picture without overlap, so no nucleus is reported twice.
 """
@@ -24,6 +24,9 @@ REACH_UM = 32.0
 WIDEST_NUCLEUS_UM = 56.0
 USUAL_MPP = 0.25
 LONGEST_SIDE = 500_000
+
+# A box, and the masks of it.
+Piece = tuple[Box, np.ndarray]
 
 
 class Segmenter(Protocol):
@@ -53,11 +56,10 @@ class Segmenter(Protocol):
 
 
 class Predicted(NamedTuple):
-    """The `pixels` of a tile's window, and the network's `masks` of a `part` of the tile."""
+    """The `pixels` of a block's window, and the network's masks of the block's tissue."""
 
     pixels: np.ndarray
-    part: Box
-    masks: np.ndarray
+    pieces: list[Piece]
 
 
 @dataclass(frozen=True)
@@ -88,49 +90,56 @@ class Tiling:
         self._reach = math.ceil(REACH_UM / self.mpp)
         self._occupied = occupied_squares(raster, self.size, self.mpp)
         self.squares = int(self._occupied.sum())
-        self._tiles = [
-            self._clipped(left, top, left + side, top + side)
-            for top in range(0, height, side)
-            for left in range(0, width, side)
-        ]
-        self.tissue_tiles = [tile for tile in self._tiles if self._occupied[_squares(tile)].any()]
+        self._side = side
+        # Larger windows overlap less, unless they must be enlarged to a finer picture's pixels.
+        self._blocks = _grid((0, 0, *self.size), side if self.size < raster.size else 2 * side)
+        self.tissue_blocks = [block for block in self._blocks if self._squares_in(block)]
 
-    def run_network(self, tile: Box) -> Predicted:
-        """Read one of `tissue_tiles` and predict the smallest box around its tissue."""
-        rows, columns = np.nonzero(self._occupied[_squares(tile)])
-        squares = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
-        part = self._clipped(*squares * SQUARE + tile[:2] * 2)
-        box, shown = self._window_box(tile), self._with_context(part)
-        seen = self._clipped(*np.minimum(box, shown)[:2], *np.maximum(box, shown)[2:])
+    def run_network(self, block: Box) -> Predicted:
+        """Read one of `tissue_blocks`, and predict the tissue in each of its tiles."""
+        box, widened = self._window_box(block), self._with_context(block)
+        seen = min(box[0], widened[0]), min(box[1], widened[1]), widened[2], widened[3]
         pixels = self.raster.read(seen, self.size)
-        masks = self.model.masks(pixels[None, *_inside(shown, seen)])[0]
-        return Predicted(pixels[_inside(box, seen)], part, masks[:, *_inside(part, shown)])
+        pieces = []
+        for tile in filter(self._squares_in, _grid(block, self._side)):
+            part = self._around_tissue(tile)
+            shown = self._with_context(part)
+            masks = self.model.masks(pixels[None, *_inside(shown, seen)])[0]
+            pieces.append((part, masks[:, *_inside(part, shown)]))
+        return Predicted(pixels[_inside(box, seen)], pieces)
 
     def windows(self, predictions: Iterator[Predicted]) -> Iterator[Window]:
-        """Every window that may hold a nucleus, given `run_network` of each of `tissue_tiles`."""
-        # The lower and right edges of earlier tiles' masks, eight pixels to a byte.
-        edges: list[tuple[Box, np.ndarray]] = []
-        for tile in self._tiles:
-            box = self._window_box(tile)
+        """Every window that may hold a nucleus, given `run_network` of each of `tissue_blocks`."""
+        # The lower and right edges of earlier blocks' masks, eight pixels to a byte.
+        edges: list[Piece] = []
+        for block in self._blocks:
+            box = self._window_box(block)
             edges = [(strip, bits) for strip, bits in edges if strip[3] > box[1]]
-            pieces = [
+            known = [
                 (strip, np.unpackbits(bits, axis=-1))
                 for strip, bits in edges
                 if _shared(strip, box)
             ]
-            if squares := int(self._occupied[_squares(tile)].sum()):
-                pixels, part, masks = next(predictions)
-                pieces.append((part, masks))
-            elif pieces:
-                pixels = self.raster.read(box, self.size)
+            if squares := self._squares_in(block):
+                pixels, fresh = next(predictions)
+            elif known:
+                pixels, fresh = self.raster.read(box, self.size), []
             else:
                 continue
-            masks = _assembled(box, pieces)
-            edges += _edges(tile, 2 * self._reach, box, masks)
-            yield Window(box, self._owned(tile), pixels, masks, squares)
+            masks = _assembled(box, known + fresh)
+            edges += _edges(block, 2 * self._reach, box, masks)
+            yield Window(box, self._owned(block), pixels, masks, squares)
 
-    def _window_box(self, tile: Box) -> Box:
-        return self._clipped(tile[0] - 2 * self._reach, tile[1] - 2 * self._reach, *tile[2:])
+    def _squares_in(self, box: Box) -> int:
+        return int(self._occupied[_squares(box)].sum())
+
+    def _around_tissue(self, tile: Box) -> Box:
+        rows, columns = np.nonzero(self._occupied[_squares(tile)])
+        squares = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        return self._clipped(*squares * SQUARE + tile[:2] * 2)
+
+    def _window_box(self, block: Box) -> Box:
+        return self._clipped(block[0] - 2 * self._reach, block[1] - 2 * self._reach, *block[2:])
 
     def _with_context(self, box: Box) -> Box:
         context, stride = self.model.context, self.model.stride
@@ -138,10 +147,10 @@ class Tiling:
         right, bottom = (math.ceil((edge + context) / stride) * stride for edge in box[2:])
         return self._clipped(left, top, right, bottom)
 
-    def _owned(self, tile: Box) -> Box:
+    def _owned(self, block: Box) -> Box:
         left, top, right, bottom = (
             edge if edge == limit else max(0, edge - self._reach)
-            for edge, limit in zip(tile, self.size * 2, strict=True)
+            for edge, limit in zip(block, self.size * 2, strict=True)
         )
         return left, top, right, bottom
 
@@ -150,9 +159,17 @@ class Tiling:
         return max(0, int(left)), max(0, int(top)), min(width, int(right)), min(height, int(bottom))
 
 
-def _edges(tile: Box, depth: int, box: Box, masks: np.ndarray) -> list[tuple[Box, np.ndarray]]:
-    """The right and lower strips of `tile` in the `masks` of `box`, unless they are empty."""
-    left, top, right, bottom = tile
+def _grid(box: Box, side: int) -> list[Box]:
+    return [
+        (left, top, min(left + side, box[2]), min(top + side, box[3]))
+        for top in range(box[1], box[3], side)
+        for left in range(box[0], box[2], side)
+    ]
+
+
+def _edges(block: Box, depth: int, box: Box, masks: np.ndarray) -> list[Piece]:
+    """The right and lower strips of `block` in the `masks` of `box`, unless they are empty."""
+    left, top, right, bottom = block
     strips = (
         (max(left, right - depth), top, right, bottom),
         (left, max(top, bottom - depth), right, bottom),
@@ -161,7 +178,7 @@ def _edges(tile: Box, depth: int, box: Box, masks: np.ndarray) -> list[tuple[Box
     return [(strip, np.packbits(part, axis=-1)) for strip, part in cut if part.any()]
 
 
-def _assembled(box: Box, pieces: list[tuple[Box, np.ndarray]]) -> np.ndarray:
+def _assembled(box: Box, pieces: list[Piece]) -> np.ndarray:
     masks = np.zeros((len(pieces[0][1]), box[3] - box[1], box[2] - box[0]), bool)
     for place, piece in pieces:
         if shared := _shared(place, box):

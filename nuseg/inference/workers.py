@@ -15,10 +15,10 @@ OrderedMap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 @contextmanager
-def ordered_map(tiles: int) -> Iterator[OrderedMap]:
+def ordered_map(tasks: int) -> Iterator[OrderedMap]:
     """A `map` whose workers share out torch's threads, and run only just ahead of its reader."""
     threads = torch.get_num_threads()
-    workers = min(MOST_WORKERS, threads, tiles)
+    workers = min(MOST_WORKERS, threads, tasks)
     if workers < 2:
         yield map
         return

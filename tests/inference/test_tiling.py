@@ -37,7 +37,7 @@ def test_tiles_agree_with_one_tile_after_rescaling(model, draw_tissue, mpp):
 
 
 @pytest.mark.parametrize("radius", [8, 100])
-@pytest.mark.parametrize("centre", [(512, 512), (384, 384), (383, 512), (256, 511), (128, 384)])
+@pytest.mark.parametrize("centre", [(512, 512), (384, 384), (383, 512), (256, 511), (896, 384)])
 def test_a_lone_nucleus_on_a_seam_in_glass_is_reported_once_and_whole(
     model, draw_tissue, centre, radius
 ):

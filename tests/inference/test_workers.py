@@ -22,7 +22,7 @@ def test_results_keep_their_order_and_workers_share_the_threads():
         return number, torch.get_num_threads()
 
     numbers = iter(range(20))
-    with ordered_map(tiles=20) as mapped:
+    with ordered_map(tasks=20) as mapped:
         results = mapped(slow_first, numbers)
         assert [next(results) for _ in range(5)] == [(number, 2) for number in range(5)]
     assert next(numbers) <= 7
@@ -30,7 +30,7 @@ def test_results_keep_their_order_and_workers_share_the_threads():
 
 
 def test_a_workers_error_reaches_the_caller():
-    with pytest.raises(ZeroDivisionError), ordered_map(tiles=9) as mapped:
+    with pytest.raises(ZeroDivisionError), ordered_map(tasks=9) as mapped:
         list(mapped(lambda number: 1 / (number - 4), range(9)))
 
 
