@@ -82,12 +82,7 @@ recipes:
     settings:
       endouda: {search_steps: 3, search_rate: 0.2}
       # Chosen on validation patients; docs/methods.md has the figures.
-      da_adv: {auxiliary_rate: 0.0001}
-      cellseg_uda: {auxiliary_rate: 0.0001}
-      cellseg_ssda: {auxiliary_rate: 0.0001}
-      selfensemb: {auxiliary_rate: 0.0001}
-      nuseg_uda: {auxiliary_rate: 0.0001}
-      nuseg_ssda: {auxiliary_rate: 0.0001}
+      da_adv: {adv_weight: 0.0001}
       advent: {adv_weight: 0.0001}
       fda: {beta: 0.005}
       unimatch: {confidence: 0.8}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import torch.nn.functional as F
+from torch import Tensor
 
 from nuseg.methods.base import Batch, Method, Terms
 from nuseg.methods.losses import dice_loss
@@ -23,6 +24,9 @@ class CellSegUDA(Method):
         self.reconstructor = Reconstructor(width)
         self.discriminator = Discriminator(1, width)
 
+    def prepare(self, source: list[Tensor], target: list[Tensor]) -> None:
+        self.reconstructor.units.fit(target, per_channel=False)
+
     def step(self, batch: Batch) -> Iterator[Terms]:
         source = self.segmenter(batch.source.image)
         target = self.segmenter(batch.target.image)
@@ -31,7 +35,8 @@ class CellSegUDA(Method):
 
     def objective(self, batch: Batch, source: Prediction, target: Prediction) -> Terms:
         fooled = self.discriminator.fooling_loss(target.probability).mean()
-        error = F.mse_loss(self.reconstructor(target.probability), batch.target.image)
+        real = self.reconstructor.units(batch.target.rgb)
+        error = F.mse_loss(self.reconstructor(target.probability), real)
         return {
             "seg": dice_loss(source.probability, batch.source.mask),
             "adv_prediction": self.adv_prediction_weight * fooled,

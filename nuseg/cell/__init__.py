@@ -1,1 +1,1 @@
-"""One run of the grid, in two stages: training with prediction, then scoring, which needs no torch."""
+"""One run of the grid in two stages: training with prediction, then scoring without torch."""

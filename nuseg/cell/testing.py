@@ -101,7 +101,7 @@ class Examination:
 
 
 def _iou(found: np.ndarray, truth: np.ndarray) -> float:
-    """As `scoring.metrics.iou`, which training does not import: editing a metric retrains nothing."""
+    """Not imported from `scoring.metrics`, so that editing a metric retrains nothing."""
     union = np.count_nonzero(found | truth)
     return np.count_nonzero(found & truth) / union if union else 1.0
 

@@ -16,7 +16,7 @@ RANDOM_HELD_OUT_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Split:
-    """Image names by role. `train` is in labelling order: each labelled subset is a prefix of it."""
+    """Image names by role. `train` is in labelling order: a labelled subset is its start."""
 
     train: tuple[str, ...]
     validation: tuple[str, ...]

@@ -66,7 +66,7 @@ def mean_stains(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
     inside = np.flatnonzero(labels > 0)
     label = labels.ravel()[inside].astype(np.intp)
     sums = [
-        np.bincount(label, _OPTICAL_DENSITY.take(channel.take(inside)))
+        np.bincount(label, _OPTICAL_DENSITY.take(channel.take(inside).view(np.uint8)))
         for channel in map(np.asarray, cv2.split(pixels))
     ]
     return np.column_stack(sums) / np.maximum(np.bincount(label), 1)[:, None] @ _UNMIXING

@@ -74,7 +74,7 @@ class Method(nn.Module):
         self.build(auxiliary_width)
 
     def build(self, width: int) -> None:
-        """Create any extra networks. `width` is 64 for the paper's sizes, and less to narrow them."""
+        """Create any extra networks. `width` is 64 for the paper's sizes, or less."""
 
     def prepare(self, source: list[Tensor], target: list[Tensor]) -> None:
         """Study the training images, each (3, H, W) uint8, before the first step and on resuming.

@@ -70,7 +70,7 @@ class Palette(nn.Module):
             self.register_buffer(name, table.float().to(images[0].device), persistent=False)
 
     def recolour(self, rgb: Tensor, index: Tensor, other: "Palette", other_index: Tensor) -> Tensor:
-        """Give crops of this domain's images `index` the statistics of the other's `other_index`."""
+        """Give crops of images `index` the statistics of the other's images `other_index`."""
         matrix = other.root[other_index] @ self.inverse_root[index]
         return map_density(rgb, matrix, other.mean[other_index] - matrix @ self.mean[index])
 

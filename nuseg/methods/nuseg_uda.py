@@ -31,6 +31,9 @@ class NuSegUDA(Method):
         if self.adv_image_weight:
             self.image_discriminator = Discriminator(3, width)
 
+    def prepare(self, source: list[Tensor], target: list[Tensor]) -> None:
+        self.reconstructor.units.fit(target, per_channel=False)
+
     def step(self, batch: Batch) -> Iterator[Terms]:
         source = self.segmenter(batch.source.image)
         target = self.segmenter(batch.target.image)
@@ -42,7 +45,8 @@ class NuSegUDA(Method):
             )
         }
         if self.adv_image_weight:  # Eq. 11
-            terms["dis_image"] = self.image_discriminator.loss(batch.target.image, rebuilt)
+            real = self.reconstructor.units(batch.target.rgb)
+            terms["dis_image"] = self.image_discriminator.loss(real, rebuilt)
         yield terms
         yield self.objective(batch, source, target, rebuilt)
 
@@ -52,7 +56,7 @@ class NuSegUDA(Method):
         """Equation 14. Without target labels, `unlabelled` is all ones."""
         unlabelled = 1 - batch.target.labelled
         fooled = self.prediction_discriminator.fooling_loss(target.probability)
-        error = (batch.target.image - rebuilt).square()
+        error = (self.reconstructor.units(batch.target.rgb) - rebuilt).square()
         terms = {
             "seg": self.segmentation_loss(source, batch.source.mask),  # Eq. 3
             "adv_prediction": self.adv_prediction_weight * batch_mean(fooled, unlabelled),  # Eq. 4
@@ -64,7 +68,7 @@ class NuSegUDA(Method):
         if self.translated_weight:  # Eq. 7-9
             # With gradient, R would be rewarded for drawing images that are easy to segment.
             with torch.no_grad():
-                translated = self.reconstructor(source.probability)
+                translated = self.standardise_target(self.translate(source))
             loss = self.segmentation_loss(self.segmenter(translated), batch.source.mask)
             terms["translated"] = self.translated_weight * loss
         if self.cluster_weight:  # Eq. 12
@@ -79,9 +83,12 @@ class NuSegUDA(Method):
         dice = dice_loss(prediction.probability, mask, include)  # Eq. 1
         return dice + self.entropy_weight * entropy_loss(prediction, include)  # Eq. 2
 
+    def translate(self, source: Prediction) -> Tensor:
+        """A source image redrawn as the target's, in RGB."""
+        return self.reconstructor.units.undo(self.reconstructor(source.probability))
+
     def illustrate(self, image: Tensor) -> dict[str, Tensor]:
-        translated = self.reconstructor(self.segmenter(image).probability)
-        return {"translated": self.standardise_target.undo(translated)}
+        return {"translated": self.translate(self.segmenter(image))}
 
 
 def cluster_loss(*predictions: Prediction) -> Tensor:

@@ -86,7 +86,7 @@ class StainTeacher(Method):
 
 
 def supervised_loss(prediction: Prediction, mask: Tensor) -> Tensor:
-    """Cross-entropy and Dice, averaged over the outputs. Dice would fatten cores until they touch."""
+    """The mean over outputs. Cores get no Dice loss, which would fatten them until they touch."""
     dice = dice_loss(prediction.probability[:, :1], mask[:, :1])
     return cross_entropy(prediction.logits, mask) + dice / mask.shape[1]
 

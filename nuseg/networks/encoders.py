@@ -1,6 +1,8 @@
 """ImageNet encoders from timm."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -14,13 +16,14 @@ def encoder_weights(name: str) -> Path:
     import huggingface_hub
     import timm
 
-    try:
-        repository = timm.get_pretrained_cfg(name).hf_hub_id
-    except (RuntimeError, AttributeError) as error:
+    known = None
+    with suppress(RuntimeError):
+        known = timm.get_pretrained_cfg(name)
+    if known is None:
         raise NusegError(
             f"timm has no pretrained encoder '{name}'. timm.list_pretrained() gives the names."
-        ) from error
-    repository = repository or f"timm/{name}"
+        )
+    repository = known.hf_hub_id or f"timm/{name}"
     cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
     if isinstance(cached, str):
         return Path(cached)
@@ -56,7 +59,8 @@ class Encoder(nn.Module):
         if not timm.is_model(name):
             raise NusegError(f"timm has no encoder '{name}'. timm.list_models() gives the names.")
         with torch.device("meta"):
-            strides = timm.create_model(name, features_only=True).feature_info.reduction()
+            model: Any = timm.create_model(name, features_only=True)
+        strides = model.feature_info.reduction()
         stages = [index for index, stride in enumerate(strides) if 1 < stride <= max_stride]
         file = encoder_weights(name) if pretrained else None
         try:

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from nuseg.errors import unknown_name
 from nuseg.networks.segmenter import Segmenter
+from nuseg.networks.standardiser import Standardiser
 
 NORMS = ("batch", "none")
 
 
 class ConvBeforeBatchNorm(nn.Conv2d):
-    """Has the published network's bias but never adds it, since BatchNorm would subtract it again."""
+    """Has the published network's bias, but adds none: BatchNorm would subtract it again."""
 
     def forward(self, maps: Tensor) -> Tensor:
         return F.conv2d(maps, self.weight, padding=self.padding)
@@ -31,7 +32,7 @@ def conv_block(inputs: int, outputs: int, norm: str = "batch") -> nn.Sequential:
         if norm == "batch":
             layers.append(nn.BatchNorm2d(outputs))
         else:
-            # With nothing to rescale it, the default initialisation fades the signal layer by layer.
+            # With nothing to rescale it, the default initialisation lets the signal fade.
             nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
         layers.append(nn.ReLU(inplace=True))
     return nn.Sequential(*layers)
@@ -77,11 +78,16 @@ class UNet(Segmenter):
 
 
 class Reconstructor(nn.Module):
-    """R: from a probability map (N, 1, H, W) to a standardised image (N, 3, H, W)."""
+    """R: from a probability map (N, 1, H, W) to an image (N, 3, H, W) in `units`.
+
+    Those are the target's own mean and deviation in every recipe, as in the paper. In the source's,
+    the error, and so the weight of its loss, would grow with the gap between the domains.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.unet = UNet(outputs=3, width=width, inputs=1)
+        self.units = Standardiser()
 
     def forward(self, probability: Tensor) -> Tensor:
         return self.unet(probability).logits

@@ -43,7 +43,7 @@ class Domain:
             padded = np.pad(pixels, [*missing, (0, 0)], mode="symmetric")
             table[start : start + shape.prod()] = padded.reshape(-1, 4)
 
-        digest = hashlib.sha256(table)
+        digest = hashlib.sha256(table.data)
         digest.update(self.shapes.tobytes() + self.labelled.tobytes())
         self.checksum = digest.hexdigest()
         self.pixels = torch.from_numpy(table).to(device)
@@ -97,7 +97,7 @@ class CropStream:
 def _plan_crops(
     domain: Domain, pool: NDArray[np.intp], recipe: Recipe, random: np.random.Generator
 ) -> NDArray[np.int64]:
-    """Per crop: its image, whether that is labelled, its first pixel, and the moves down and across."""
+    """Per crop: its image, whether it is labelled, its first pixel, its moves down and across."""
     count = recipe.steps * recipe.batch
     epochs = np.tile(pool, (-(-count // len(pool)), 1))
     index = random.permuted(epochs, axis=1).ravel()[:count]

@@ -24,7 +24,7 @@ CALIBRATION_BATCHES = 100
 
 
 class Trainer:
-    """A method with its data and optimiser. Target tiles are given no labels that it may not see."""
+    """A method with its data and optimiser. Target labels that it may not see are dropped."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Trainer:
 
     def _update(self, warming_up: bool) -> Terms:
         batch = self.batch(warming_up)
-        recorded = {}
+        recorded: Terms = {}
         for terms in self.method.step(batch):
             losses = [value for name, value in terms.items() if not name.startswith("watch_")]
             torch.stack(losses).sum().backward()

@@ -39,12 +39,14 @@ def close(expected):
 def cellseg_terms(method, batch):
     p_s, p_t = predict(method, batch.source.image), predict(method, batch.target.image)
     rebuilt = array(method.reconstructor(torch.tensor(p_t).float()))
+    units = method.reconstructor.units
+    x_t = (array(batch.target.rgb) - array(units.mean)) / array(units.deviation)
     adversary = method.discriminator
     return {
         "dis_prediction": judged(adversary, p_s, 1) + judged(adversary, p_t, 0),
         "seg": dice(p_s, array(batch.source.mask)),
         "adv_prediction": 0.001 * judged(adversary, p_t, 1),
-        "reconstruction": 0.01 * ((rebuilt - array(batch.target.image)) ** 2).mean(),
+        "reconstruction": 0.01 * ((rebuilt - x_t) ** 2).mean(),
     }
 
 

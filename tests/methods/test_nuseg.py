@@ -75,20 +75,21 @@ def clustering(predictions):  # Eq. 12 and 13
     return spread - sum(pairs) / 2
 
 
-def equations(method, batch, unlabelled):
+def equations(method, batch, unlabelled, target_tiles):
     """Every term of Eq. 10, 11 and 14, Eq. 4-6 being over the target images `unlabelled`."""
     segment, reconstruct = method.segmenter, method.reconstructor
     source, target = segment(batch.source.image), segment(batch.target.image)
     rebuilt = reconstruct(target.probability)
     p_s, y_s = expit(array(source.logits)), array(batch.source.mask)
-    p_st = expit(array(segment(reconstruct(source.probability)).logits))
+    pixels = np.array([tile.image for tile in target_tiles]) / 255
+    x_t = (batch.target.rgb - pixels.mean()) / pixels.std()
+    x_st = method.standardise_target(reconstruct(source.probability) * pixels.std() + pixels.mean())
+    p_st = expit(array(segment(x_st).logits))
     d_s, d_t = (
         expit(array(method.prediction_discriminator(p.probability))) for p in (source, target)
     )
-    d_real, d_rebuilt = (
-        expit(array(method.image_discriminator(x))) for x in (batch.target.image, rebuilt)
-    )
-    error = (array(batch.target.image) - array(rebuilt)) ** 2
+    d_real, d_rebuilt = (expit(array(method.image_discriminator(x))) for x in (x_t, rebuilt))
+    error = (array(x_t) - array(rebuilt)) ** 2
     return {
         "seg": dice(p_s, y_s) + entropy(p_s),  # Eq. 3
         "adv_prediction": 0.001 * -np.log(d_t[unlabelled]).mean(),  # Eq. 4
@@ -106,19 +107,21 @@ def losses_of(method, batch):
     return {name: value.item() for name, value in terms.items() if not name.startswith("watch_")}
 
 
-def test_equations_1_to_14(ready):
+def test_equations_1_to_14(ready, tissue):
     method, batch = ready("nuseg_uda")
-    assert losses_of(method, batch) == pytest.approx(equations(method, batch, [0, 1, 2]), rel=1e-4)
+    assert losses_of(method, batch) == pytest.approx(
+        equations(method, batch, [0, 1, 2], tissue[1]), rel=1e-4
+    )
 
 
-def test_equation_15_splits_the_target_by_its_labels(ready):
+def test_equation_15_splits_the_target_by_its_labels(ready, tissue):
     method, batch = ready("nuseg_ssda")
     labelled = torch.tensor([0.0, 1.0, 0.0])
     mask = batch.target.mask * labelled[:, None, None, None]
     batch = replace(batch, target_crops=replace(batch.target, labelled=labelled, mask=mask))
     p = expit(array(method.segmenter(batch.target.image).logits))[1]
     supervised = {"seg_target": dice(p, array(mask)[1]) + entropy(p)}
-    expected = equations(method, batch, [0, 2]) | supervised
+    expected = equations(method, batch, [0, 2], tissue[1]) | supervised
     assert losses_of(method, batch) == pytest.approx(expected, rel=1e-4)
 
 
