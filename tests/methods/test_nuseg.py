@@ -164,7 +164,10 @@ def test_without_its_new_terms_it_is_cellseg_uda(make_trainer):
     gradients = []
     for trainer in trainers:
         sum(terms_of(trainer.method, trainer.batch()).values()).backward()
-        own = ([w.grad.flatten() for w in net.parameters()] for net in trainer.method.children())
+        own = (
+            [w.grad.flatten() for w in net.parameters() if w.grad is not None]
+            for net in trainer.method.children()
+        )
         gradients.append([torch.cat(parts) for parts in own if parts])
         trainer.method.zero_grad()
     # By network, since a bias before BatchNorm has nothing but rounding for a gradient.

@@ -1,0 +1,117 @@
+import json
+import logging
+from itertools import islice
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nuseg
+from nuseg.data.demo import generate
+from nuseg.data.sources import open_dataset
+from nuseg.training.tiles import labelled_tiles
+from nuseg.training.trainer import Trainer
+
+
+def write_set(folder, name, masks, mpp=None):
+    for kind in "images", "masks":
+        (folder / kind).mkdir(parents=True)
+    for number, (image, labels) in enumerate(islice(generate(name), 3)):
+        Image.fromarray(image).save(folder / "images" / f"{number}.png")
+        if number < masks:
+            Image.fromarray(labels.astype(np.uint16)).save(folder / "masks" / f"{number}.png")
+    if mpp:
+        rows = "".join(f"{number}.png,{mpp}\n" for number in range(3))
+        (folder / "samples.csv").write_text(f"image,mpp\n{rows}")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    write_set(root / "source", "demo_a", masks=3, mpp=0.25)
+    write_set(root / "partly", "demo_b", masks=1, mpp=0.5)
+    write_set(root / "bare", "demo_b", masks=0, mpp=0.5)
+    return root
+
+
+@pytest.fixture
+def train(data, tmp_path):
+    def run(target="bare", out="model", source="source", **options):
+        options = {"recipe": "demo", "steps": 5} | options
+        nuseg.train(data / source, data / target, tmp_path / out, **options)
+        return (tmp_path / out / "weights.safetensors").read_bytes()
+
+    return run
+
+
+def test_the_model_folder_says_what_it_is_and_nothing_else_is_written(train, data, tmp_path):
+    before = set(data.rglob("*"))
+    train(seed=3)
+    description = json.loads((tmp_path / "model" / "model.json").read_text())
+    expected = {"format_version": 1, "method": "stain_teacher", "seed": 3, "mpp": 0.25, "steps": 5}
+    assert description.items() >= expected.items()
+    assert description["data"]["source"] == {"name": "source", "licence": "not stated"}
+    assert "data:image" in (tmp_path / "model" / "adaptation.html").read_text()
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+    assert set(data.rglob("*")) == before
+
+
+def test_target_masks_are_counted_and_used_unless_ignored(train, caplog):
+    with caplog.at_level(logging.INFO, "nuseg"):
+        with_masks = train("partly", "with")
+        assert "3 source masks and 1 target masks" in caplog.text
+        ignored = train("partly", "ignored", ignore_target_labels=True)
+        assert "3 source masks and 0 target masks" in caplog.text
+    assert with_masks != ignored == train("bare", "without")
+
+
+def test_an_unsupervised_method_uses_no_target_mask(train):
+    assert train("partly", "one", method="fda") == train("bare", "other", method="fda")
+
+
+def test_labelled_images_are_brought_to_the_models_pixel_size(data):
+    (tile,) = labelled_tiles(open_dataset(data / "partly"), 0.25)
+    _, labels = next(generate("demo_b"))
+    assert tile.image.shape == (384, 384, 3)
+    assert np.array_equal(tile.labels[::2, ::2], labels)
+
+
+def test_a_stopped_call_resumes(train, monkeypatch, caplog, tmp_path):
+    monkeypatch.setenv("NUSEG_CHECKPOINT_SECONDS", "0")
+    step = Trainer.step
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", lambda self: step(self) if self.steps_done < 3 else 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train()
+    assert not (tmp_path / "model").exists()
+    with caplog.at_level(logging.INFO, "nuseg"):
+        assert train() == train(out="unbroken")
+    assert "Resuming after step 3 of 5" in caplog.text
+
+
+def test_nothing_is_overwritten_unasked_and_other_files_never(train, tmp_path):
+    first = train()
+    with pytest.raises(nuseg.NusegError, match="already holds a model"):
+        train(seed=1)
+    assert train(seed=1, overwrite=True) != first
+    (tmp_path / "model" / "notes.txt").write_text("mine")
+    with pytest.raises(nuseg.NusegError, match=r"notes\.txt"):
+        train(overwrite=True)
+    assert (tmp_path / "model" / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"source": "bare"}, "'bare' has no masks"),
+        ({"method": "target_trained"}, "'bare' has no masks"),
+        ({"method": "nuseg_ssda"}, "needs masks for some target images"),
+        ({"method": "stain_teecher"}, "Did you mean 'stain_teacher'"),
+        ({"mpp": 352.8}, "352.8|353"),
+    ],
+)
+def test_what_cannot_work_is_refused_with_its_cause(train, tmp_path, options, message):
+    with pytest.raises(nuseg.NusegError, match=message):
+        train(**options)
+    assert not list(tmp_path.iterdir())
