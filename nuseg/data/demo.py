@@ -32,10 +32,10 @@ LABS = {
     ),
     # Tired haematoxylin that also tints the cytoplasm, a warm lamp and softer focus.
     "demo_b": Lab(
-        haematoxylin=(0.66, 0.80, 0.40),
-        eosin=(0.13, 0.42, 0.24),
+        haematoxylin=(0.50, 0.63, 0.36),
+        eosin=(0.10, 0.40, 0.26),
         glass=(240, 234, 230),
-        cytoplasm_haematoxylin=0.30,
+        cytoplasm_haematoxylin=0.23,
         nucleus_radius=9.8,
         blur=1.1,
         noise=3.0,

@@ -110,3 +110,14 @@ def test_a_row_that_no_table_has_is_refused_with_those_there_are(cell):
 def test_each_rule_chooses_its_snapshot_and_a_tie_goes_to_the_later():
     chosen = select({10: 0.7, 20: 0.7, 30: 0.6}, {10: 0.5, 20: 0.4, 30: 0.3})
     assert chosen == {"last": 30, "source_val": 20, "oracle": 10}
+
+
+def test_the_demo_has_a_gap_and_the_default_method_closes_much_of_it(cell):
+    def iou(method):
+        lines = (cell(method, method, steps=100) / "scores.csv").read_text().splitlines()
+        rows = [row for row in csv.DictReader(lines) if row["selection"] == "last"]
+        return np.mean([float(row["iou"]) for row in rows])
+
+    floor, adapted, ceiling = map(iou, ["source_only", "stain_teacher", "target_trained"])
+    assert ceiling > floor + 0.15
+    assert adapted > (floor + ceiling) / 2

@@ -50,5 +50,6 @@ def test_the_labs_differ_in_nucleus_size_and_enough_to_mislead_a_threshold(domai
         found, truth = domain[0][..., 0] < threshold, domain[1] > 0
         return (found & truth).sum() / (found | truth).sum()
 
-    best = max(range(80, 200, 10), key=lambda threshold: iou(domains[0], threshold))
-    assert 0.3 < iou(domains[1], best) < iou(domains[0], best) - 0.1
+    best = [max(range(80, 200, 10), key=lambda t, d=domain: iou(d, t)) for domain in domains]
+    assert iou(domains[1], best[1]) > 0.5
+    assert iou(domains[1], best[0]) < iou(domains[1], best[1]) - 0.2
