@@ -1,6 +1,6 @@
 """Time and peak memory of prediction on a gigapixel slide, as its tissue grows tenfold.
 
-python benchmarks/large_slide.py MODEL
+python -m benchmarks.large_slide MODEL
 """
 
 import argparse
@@ -11,9 +11,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from mosaic import PATCH, write_mosaic
-
 import nuseg
+from benchmarks.mosaic import PATCH, write_mosaic
 
 SIDE = 32
 

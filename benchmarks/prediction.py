@@ -1,7 +1,7 @@
 """Prediction's speed beside InstanSeg's network, per square millimetre of tissue.
 
 pip install --no-deps instanseg-torch einops fastremap
-python benchmarks/prediction.py MODEL
+python -m benchmarks.prediction MODEL
 """
 
 import argparse
@@ -17,9 +17,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mosaic import MPP, PATCH, write_mosaic
-
 import nuseg
+from benchmarks.mosaic import MPP, PATCH, write_mosaic
 from nuseg.data.slides import open_slide
 from nuseg.memory import keep_freed_memory
 

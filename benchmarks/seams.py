@@ -1,6 +1,6 @@
 """How many nuclei of tiled prediction are those of one pass over the whole image.
 
-python benchmarks/seams.py MODEL [SLIDE...]
+python -m benchmarks.seams MODEL [SLIDE...]
 """
 
 import argparse
@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from mosaic import write_mosaic
 
 import nuseg
+from benchmarks.mosaic import write_mosaic
 from nuseg.data.tissue import open_raster
 from nuseg.inference.instances import split_nuclei
 from nuseg.inference.tiling import TILE, USUAL_MPP

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.segmenter import Segmenter
+from nuseg.networks.streamlining import streamline_layers
 
 
 class LightUNet(Segmenter):
@@ -47,6 +48,9 @@ class LightUNet(Segmenter):
         self.context = 6 * self.stride
         self.bottleneck_channels = self.encoder.channels[-1]
         self.decoded_channels = (width, width)
+
+    def streamline(self) -> None:
+        streamline_layers(self)
 
     def encode(self, image: Tensor) -> list[Tensor]:
         return self.encoder(image)

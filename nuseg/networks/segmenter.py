@@ -41,6 +41,9 @@ class Segmenter(nn.Module):
         """Logits at any resolution, and the last two maps before them."""
         raise NotImplementedError
 
+    def streamline(self) -> None:
+        """Trade the ability to be trained or saved for quicker prediction on a CPU."""
+
     def forward(self, image: Tensor, feature_dropout: float = 0.0) -> Prediction:
         """Segment standardised images (N, 3, H, W) of any size."""
         height, width = image.shape[2:]
