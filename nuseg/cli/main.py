@@ -40,11 +40,18 @@ def options(
         raise typer.Exit
 
 
-def main() -> None:
+def main(command: typer.Typer = app) -> None:
     log = logging.getLogger("nuseg")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     try:
-        app(prog_name="nuseg")
+        command(prog_name="nuseg")
     except NusegError as error:
         sys.exit(f"Error: {error}")
+    except OSError as error:
+        if not error.filename:
+            raise
+        sys.exit(
+            f"Error: Cannot use {error.filename}: {error.strerror}. "
+            "Check the path, and the permissions of the folders along it."
+        )

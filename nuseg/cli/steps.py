@@ -1,13 +1,12 @@
 """Steps that only the workflow's rules run, as `python -m nuseg.cli.steps`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from nuseg.atomic import write_text
-from nuseg.errors import NusegError
+from nuseg.cli.main import main
 from nuseg.plan.layout import Layout
 from nuseg.plan.specs import Run
 
@@ -53,7 +52,4 @@ def list_slides(
 
 
 if __name__ == "__main__":
-    try:
-        app()
-    except NusegError as error:
-        sys.exit(f"Error: {error}")
+    main(app)
