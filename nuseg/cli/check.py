@@ -12,13 +12,17 @@ def check(
             help="An HTML file, or a folder, for the contact sheet. By default, the cache."
         ),
     ] = None,
+    mpp: Annotated[
+        float | None,
+        typer.Option(help="Microns per pixel of every image, in place of what the files state."),
+    ] = None,
 ) -> None:
     """Show what a data set holds, and every problem in it. Exits with 1 if there are problems."""
     from nuseg.data import checks
     from nuseg.data.cache import cache_folder
 
     report = checks.check(
-        data, out or cache_folder() / "checks" / f"{Path(data).resolve().name}.html"
+        data, out or cache_folder() / "checks" / f"{Path(data).resolve().name}.html", mpp
     )
     typer.echo(report)
     if report.problems:

@@ -1,7 +1,7 @@
 """What a data set holds and every problem in it, for `nuseg check` and before training."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nuseg.data.inspection import Facts, inspect, typical_diameter
@@ -29,17 +29,19 @@ class CheckReport:
         return "\n".join(lines if self.problems else [*lines, "", "No problems."])
 
 
-def check(data: str | Path, out: str | Path | None = None) -> CheckReport:
+def check(data: str | Path, out: str | Path | None = None, mpp: float | None = None) -> CheckReport:
     """Read every file of `data`, a built-in name or a folder, and report on it.
 
     Problems in the files are returned in the report, not raised. With `out`, an HTML file or a
-    folder for `check.html`, the report is also written as a page with a contact sheet.
+    folder for `check.html`, the report is also written as a page with a contact sheet. `mpp`
+    overrides every image's pixel size.
     """
     from nuseg.data.contact_sheet import ContactSheet
-    from nuseg.data.sources import survey
+    from nuseg.data.sources import survey, with_pixel_size
 
     found = survey(data)
-    page = None if out is None else Path(out)
+    found = replace(found, dataset=with_pixel_size(found.dataset, mpp))
+    page = None if out is None else Path(out).expanduser()
     if page and page.suffix.lower() not in (".html", ".htm"):
         page /= "check.html"
     sheet = ContactSheet(found.dataset)

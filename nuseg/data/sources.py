@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from nuseg.data.kirc import survey_kirc
 from nuseg.data.prepared import describe_prepared
 from nuseg.data.public import monuseg, tnbc
 from nuseg.data.samples import DataSet
+from nuseg.data.slides import require_believable
 from nuseg.data.survey import Survey, refuse
 from nuseg.errors import NusegError
 
@@ -46,6 +48,14 @@ def survey(name_or_folder: str | Path) -> Survey:
     close = difflib.get_close_matches(name.lower(), BUILT_IN, n=1)
     hint = f"Did you mean '{close[0]}'?" if close else "Check the path."
     raise NusegError(f"'{name}' is neither a folder nor a built-in data set ({_names()}). {hint}")
+
+
+def with_pixel_size(dataset: DataSet, mpp: float | None) -> DataSet:
+    """The data set with `mpp`, if given, in place of every pixel size that it states."""
+    if mpp is None:
+        return dataset
+    require_believable(mpp)
+    return replace(dataset, samples=tuple(replace(sample, mpp=mpp) for sample in dataset.samples))
 
 
 def _names() -> str:

@@ -151,3 +151,13 @@ def test_the_command_writes_nothing_beside_the_inputs_and_fails_on_problems(
     assert "cut.png" in (shared_cache / "checks/lab.html").read_text()
     assert sorted(broken.parent.rglob("*")) == before
     assert run(broken / "images/good.png").exit_code == 0
+
+
+def test_a_slide_that_asks_for_mpp_can_be_checked_with_it(tmp_path):
+    (tmp_path / "slides").mkdir()
+    write_slide(tmp_path / "slides" / "print.tif", mpp=352.8)
+    arguments = tmp_path / "slides", "--out", tmp_path / "check.html"
+    refused, accepted = run(*arguments), run(*arguments, "--mpp", 0.5)
+    assert (refused.exit_code, accepted.exit_code) == (1, 0)
+    assert "--mpp" in refused.output
+    assert "0.5 µm" in accepted.output
