@@ -40,8 +40,8 @@ def cell(prepared, tmp_path):
         arguments = f"cell --recipe demo --source demo_a --target demo_b --method {method}".split()
         arguments += ["--steps", str(steps), "--results", str(tmp_path / results), *options]
         CliRunner().invoke(app, arguments, catch_exceptions=False)
-        (scores,) = (tmp_path / results).glob("demo/runs/*/*/*/scores.csv")
-        return scores.parent
+        (trained,) = (tmp_path / results).glob("demo/runs/*/*/*/trained")
+        return trained.parent
 
     return run
 
@@ -121,3 +121,18 @@ def test_the_demo_has_a_gap_and_the_default_method_closes_much_of_it(cell):
     floor, adapted, ceiling = map(iou, ["source_only", "stain_teacher", "target_trained"])
     assert ceiling > floor + 0.15
     assert adapted > (floor + ceiling) / 2
+
+
+def test_a_run_trained_on_other_data_is_not_scored_as_if_it_were_current(cell, tmp_path):
+    folder = cell("results", "source_only")
+    index = tmp_path / "results" / "data" / "demo_a" / "dataset.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"checksum": "changed"}))
+    with pytest.raises(NusegError, match="other data"):
+        cell("results", "source_only")
+    cell("results", "source_only", "--overwrite", "--stage", "train")
+    assert [path.name for path in folder.iterdir()] == ["trained"]
+
+
+def test_a_folders_path_is_not_taken_for_a_data_sets_name(cell, prepared):
+    with pytest.raises(NusegError, match="under `datasets`"):
+        cell("results", "source_only", "--source", str(prepared / "demo_a"))
