@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,8 +12,7 @@ import torch
 from nuseg.atomic import atomic_path, write_text
 from nuseg.data.checks import require_sound
 from nuseg.data.samples import DataSet
-from nuseg.data.slides import require_believable
-from nuseg.data.sources import open_dataset
+from nuseg.data.sources import open_dataset, with_pixel_size
 from nuseg.errors import NusegError
 from nuseg.inference.comparison import write_comparison
 from nuseg.plan.catalogue import find_method
@@ -32,7 +32,12 @@ from nuseg.training.model import (
 )
 from nuseg.training.provenance import provenance
 from nuseg.training.tensor_files import read_tensors
-from nuseg.training.tiles import labelled_tiles, pixel_size, unlabelled_tiles
+from nuseg.training.tiles import (
+    labelled_tiles,
+    mention_unknown_pixel_sizes,
+    pixel_size,
+    unlabelled_tiles,
+)
 from nuseg.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -60,11 +65,16 @@ def train(
     Each data set is a built-in name or a folder, and all of it is used. `mpp` overrides the
     target's pixel size. A call that was stopped goes on from its last checkpoint when repeated.
     """
-    out = Path(out).resolve()
+    out = Path(out).expanduser().resolve()
     _require_free(out, overwrite)
     given = {"recipe": recipe, "steps": steps}
     config = load_config({key: value for key, value in given.items() if value is not None})
     card = find_method(method)
+    if ignore_target_labels and (card.trained_as or card.target_labels == "required"):
+        raise NusegError(
+            f"Method '{method}' learns from the target's masks. Leave out --ignore-target-labels, "
+            "or choose an unsupervised method such as stain_teacher."
+        )
     uses_labels = card.target_labels != "never" and not ignore_target_labels
     source_set, target_set = open_dataset(source), _open_target(target, mpp, uses_labels)
     require_sound(source_set)
@@ -81,9 +91,12 @@ def train(
     )
     baseline = _with_one_snapshot(training_for(config, find_method(UNADAPTED), seed))
     model_mpp = pixel_size(source_set) or pixel_size(target_set)
+    mention_unknown_pixel_sizes(source_set, model_mpp, "give it an mpp column in samples.csv")
+    mention_unknown_pixel_sizes(target_set, model_mpp, "give --mpp")
     source_tiles = labelled_tiles(source_set, model_mpp)
     labelled = labelled_tiles(target_set, model_mpp)
-    target_tiles = labelled + unlabelled_tiles(target_set, model_mpp, training.recipe.crop, seed)
+    unlabelled = unlabelled_tiles(target_set, model_mpp, training.recipe.crop, seed)
+    target_tiles = labelled + unlabelled
     masks = [sum(bool(sample.mask) for sample in d.samples) for d in (source_set, target_set)]
     log.info("Using %d source masks and %d target masks.", *masks)
 
@@ -94,7 +107,7 @@ def train(
         supervised = labelled if card.trained_as else source_tiles
         trainer = Trainer(training, supervised, target_tiles, device)
         outcome = fit(trainer, resume / "adapted", f"Training {method}")
-        model = _final_model(trainer, outcome, target_tiles, model_mpp)
+        model = replace(_final_model(trainer, outcome, target_tiles, model_mpp), method=method)
         data = {
             "source": {"name": source_set.name, "licence": source_set.licence},
             "target": {"name": target_set.name, "licence": target_set.licence},
@@ -106,7 +119,8 @@ def train(
         before = model
         if method != UNADAPTED and source_tiles:
             before = _unadapted(baseline, source_tiles, target_tiles, resume, device, model_mpp)
-        shown = [tile.image[:SHOWN_SIDE, :SHOWN_SIDE] for tile in target_tiles]
+        # Tiles whose labels the model learned would flatter it.
+        shown = [tile.image[:SHOWN_SIDE, :SHOWN_SIDE] for tile in unlabelled or labelled]
         write_comparison(before, model, shown, draft / PAGE_FILE)
         record = provenance(device) | {
             "training": asdict(training),
@@ -128,14 +142,10 @@ def train(
 
 
 def _open_target(target: str | Path, mpp: float | None, uses_labels: bool) -> DataSet:
-    if mpp is not None:
-        require_believable(mpp)
-    dataset = open_dataset(target)
-    samples = tuple(
-        replace(sample, mpp=mpp or sample.mpp, mask=sample.mask if uses_labels else None)
-        for sample in dataset.samples
-    )
-    return replace(dataset, samples=samples)
+    dataset = with_pixel_size(open_dataset(target), mpp)
+    if uses_labels:
+        return dataset
+    return replace(dataset, samples=tuple(replace(sample, mask=None) for sample in dataset.samples))
 
 
 def _with_one_snapshot(training: Training) -> Training:
@@ -182,3 +192,10 @@ def _require_free(out: Path, overwrite: bool) -> None:
         )
     if out == Path.cwd():
         raise NusegError("--out is the working folder. Name a folder in it, such as --out model.")
+    # The model is built beside `out` and then takes its name.
+    above = next((folder for folder in out.parents if folder.exists()), out)
+    if out.is_mount() or not above.is_dir() or not os.access(above, os.W_OK):
+        raise NusegError(
+            f"Cannot create or replace the folder {out}. "
+            "Give --out a new folder inside one that you can write to."
+        )

@@ -9,7 +9,7 @@ from PIL import Image
 import nuseg
 from nuseg.data.demo import generate
 from nuseg.data.sources import open_dataset
-from nuseg.training.tiles import labelled_tiles
+from nuseg.training.tiles import labelled_tiles, unlabelled_tiles
 from nuseg.training.trainer import Trainer
 
 
@@ -108,6 +108,7 @@ def test_nothing_is_overwritten_unasked_and_other_files_never(train, tmp_path):
         ({"method": "target_trained"}, "'bare' has no masks"),
         ({"method": "nuseg_ssda"}, "needs masks for some target images"),
         ({"method": "stain_teecher"}, "Did you mean 'stain_teacher'"),
+        ({"target": "partly", "method": "joint", "ignore_target_labels": True}, "Leave out"),
         ({"mpp": 352.8}, "352.8|353"),
     ],
 )
@@ -115,3 +116,60 @@ def test_what_cannot_work_is_refused_with_its_cause(train, tmp_path, options, me
     with pytest.raises(nuseg.NusegError, match=message):
         train(**options)
     assert not list(tmp_path.iterdir())
+
+
+def outlined_image(folder, *boxes):
+    """A data set of one image, whose GeoJSON holds squares given as (left, top, side)."""
+    image, _ = next(generate("demo_b"))
+    for kind in "images", "masks":
+        (folder / kind).mkdir()
+    Image.fromarray(image).save(folder / "images" / "0.png")
+    rings = [[[x, y], [x + s, y], [x + s, y + s], [x, y + s], [x, y]] for x, y, s in boxes]
+    shapes = [{"type": "Polygon", "coordinates": [ring]} for ring in rings]
+    (folder / "masks" / "0.geojson").write_text(json.dumps(shapes))
+    return image, open_dataset(folder)
+
+
+def test_tissue_outside_an_images_region_is_not_learnt_as_background(tmp_path):
+    image, dataset = outlined_image(tmp_path, (20, 30, 80), (30, 40, 10), (60, 70, 10))
+    (tile,) = labelled_tiles(dataset, 0.25)
+    assert np.array_equal(tile.image, image[30:110, 20:100])
+    assert np.bincount(tile.labels.ravel()).tolist() == [6200, 100, 100]
+    assert np.array_equal(unlabelled_tiles(dataset, 0.25, 48, 0)[0].image, image)
+
+
+def test_one_clump_among_an_images_outlines_leaves_all_of_it_labelled(tmp_path):
+    nuclei = [(10, 10, 10), (100, 100, 10), (130, 100, 10), (100, 130, 10)]
+    image, dataset = outlined_image(tmp_path, (0, 0, 60), *nuclei)
+    (tile,) = labelled_tiles(dataset, 0.25)
+    assert np.array_equal(tile.image, image)
+    assert tile.labels.max() == 4
+    assert not unlabelled_tiles(dataset, 0.25, 48, 0)
+
+
+def test_an_image_that_would_grow_past_the_limit_is_not_rescaled(data, monkeypatch):
+    monkeypatch.setattr("nuseg.training.tiles.rescale", None)
+    with pytest.raises(nuseg.NusegError, match=r"0\.png' has over 1,000,000,000"):
+        labelled_tiles(open_dataset(data / "partly"), 0.001)
+
+
+def test_labelled_images_without_a_pixel_size_are_mentioned(train, tmp_path, caplog):
+    unscaled = write_set(tmp_path / "unscaled", "demo_a", masks=3)
+    train(source=unscaled)
+    assert "'unscaled' has 3 images with no pixel size" in caplog.text
+    assert "the model's 0.5 µm" in caplog.text
+    assert "'bare' has" not in caplog.text
+
+
+def test_the_page_names_the_method_and_shows_no_tile_whose_labels_it_learned(train, tmp_path):
+    train("partly", method="target_trained")
+    page = (tmp_path / "model" / "adaptation.html").read_text()
+    assert "target_trained" in page
+    assert page.count("Before:") == 2
+
+
+def test_an_unusable_out_is_refused_before_training(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "step", None)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(nuseg.NusegError, match="Cannot create or replace"):
+        train(out="notes.txt/model")

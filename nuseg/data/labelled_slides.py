@@ -1,4 +1,4 @@
-"""Labelled tiles from a whole slide, of which usually only a few areas were outlined."""
+"""Labelled tiles from a slide or an image of which only a few areas were outlined."""
 
 from collections.abc import Iterator
 from itertools import pairwise, product
@@ -6,13 +6,33 @@ from pathlib import Path
 
 import numpy as np
 
+from nuseg.data.images import is_slide
+from nuseg.data.labels import is_outline_file
 from nuseg.data.masks import renumber
 from nuseg.data.outlines import Outline, bounds, rasterise, read_outlines
 from nuseg.data.samples import Sample
-from nuseg.data.slides import Box, open_slide
+from nuseg.data.slides import Box
+from nuseg.data.tissue import open_raster
 from nuseg.errors import NusegError
 
 SIDE = 512
+
+
+def is_labelled_in_part(sample: Sample) -> bool:
+    """A slide with labels, or an image whose outlines lie in regions that were drawn for them."""
+    if not sample.mask or not is_outline_file(sample.mask):
+        return False
+    if is_slide(sample.image):
+        return True
+    outlines = read_outlines(sample.mask)
+    if not outlines.regions:
+        return False
+    centres = np.array([bounds(nucleus).mean(0) for nucleus in outlines.nuclei])
+    enclosed = np.zeros(len(centres), bool)
+    for first, last in map(bounds, outlines.regions):
+        enclosed |= ((first <= centres) & (centres <= last)).all(1)
+    # Among outlines all over the image, one that passes for a region is a clump or a slip.
+    return bool(enclosed.mean() > 0.5)
 
 
 def labelled_slide_tiles(
@@ -28,7 +48,7 @@ def labelled_slide_tiles(
     outlines = read_outlines(sample.mask)
     if not outlines.nuclei:
         return
-    with open_slide(sample.image, sample.mpp) as slide:
+    with open_raster(sample.image, sample.mpp) as slide:
         size = slide.size_at(mpp)
         scale = size[0] / slide.size[0]
         nuclei = _boxes(outlines.nuclei, scale, size)
