@@ -173,3 +173,11 @@ def test_an_unusable_out_is_refused_before_training(train, tmp_path, monkeypatch
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(nuseg.NusegError, match="Cannot create or replace"):
         train(out="notes.txt/model")
+
+
+def test_a_blank_tile_among_labelled_images_stops_nothing(train, tmp_path):
+    folder = write_set(tmp_path / "labelled", "demo_b", masks=3)
+    Image.new("RGB", (200, 200), "white").save(folder / "images" / "blank.png")
+    assert train(folder)
+    with pytest.raises(nuseg.NusegError, match="only blank glass"):
+        train(folder / "images" / "blank.png", "other")

@@ -20,6 +20,10 @@ GLASS_BRIGHTNESS = 220
 LEAST_STAINED_SHARE = 0.01
 
 
+class NoTissueError(NusegError):
+    """Every input is blank glass."""
+
+
 def open_raster(path: Path, mpp: float | None = None) -> Raster:
     """A slide or an image. `mpp` overrides the pixel size in the file."""
     if is_slide(path):
@@ -78,7 +82,7 @@ def sample_tiles(
                 del taken[index]
     if count and not tiles:
         names = ", ".join(str(sample.image) for sample in samples[:3])
-        raise NusegError(
+        raise NoTissueError(
             f"Found only blank glass in {names}{' and the rest' if len(samples) > 3 else ''}. "
             "Give bright-field images or slides of stained tissue."
         )

@@ -12,7 +12,7 @@ from nuseg.data.labels import read_labels
 from nuseg.data.samples import DataSet, Sample
 from nuseg.data.slides import SAME_SCALE
 from nuseg.data.survey import counted
-from nuseg.data.tissue import open_raster, sample_tiles
+from nuseg.data.tissue import NoTissueError, open_raster, sample_tiles
 from nuseg.errors import NusegError
 from nuseg.training.domain import Tile
 
@@ -56,7 +56,13 @@ def unlabelled_tiles(dataset: DataSet, mpp: float | None, crop: int, seed: int) 
     if not samples:
         return []
     count = min(max(FEWEST_TILES, len(samples)), MOST_TILES)
-    return [Tile(image) for image in sample_tiles(samples, mpp, count, max(TILE_SIDE, crop), seed)]
+    try:
+        images = sample_tiles(samples, mpp, count, max(TILE_SIDE, crop), seed)
+    except NoTissueError:
+        if not any(sample.mask for sample in dataset.samples):
+            raise
+        return []
+    return [Tile(image) for image in images]
 
 
 def _mpp(sample: Sample) -> float | None:
