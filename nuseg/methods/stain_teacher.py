@@ -83,6 +83,9 @@ class StainTeacher(Method):
         momentum = WARM_UP_MOMENTUM if batch.warming_up else self.teacher_momentum
         averaged, current = (list(net.parameters()) for net in (self.teacher, self.segmenter))
         torch._foreach_lerp_(averaged, current, 1 - momentum)  # type: ignore[arg-type]
+        # The teacher never trains, so any BatchNorm statistics have to come from the student.
+        for held, learned in zip(self.teacher.buffers(), self.segmenter.buffers(), strict=True):
+            held.copy_(learned)
 
 
 def supervised_loss(prediction: Prediction, mask: Tensor) -> Tensor:

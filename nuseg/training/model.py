@@ -99,7 +99,7 @@ def save_model(folder: Path, model: Model, training: Training, data: dict[str, A
 
 def load_model(folder: Path | str, device: torch.device | str | None = None) -> Model:
     """Open a folder that training wrote, on a GPU if there is one. Needs no network."""
-    file = Path(folder) / DESCRIPTION_FILE
+    file = Path(folder).expanduser() / DESCRIPTION_FILE
     if not file.is_file():
         raise NusegError(
             f"{folder} is not a model: it has no {DESCRIPTION_FILE}. "

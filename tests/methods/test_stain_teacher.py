@@ -125,3 +125,18 @@ def test_the_teacher_is_a_moving_average_of_the_student(make_trainer):
         average = 0.98 * average + 0.02 * student.detach()
     assert not torch.allclose(teacher, student)
     torch.testing.assert_close(teacher, average)
+
+
+def test_on_a_backbone_with_batchnorm_the_teacher_predicts_as_the_student_does(
+    make_trainer, tissue
+):
+    backbone = {"architecture": "unet", "width": 8, "depth": 2, "prior": 0.1}
+    target = [Tile(tile.image) for tile in tissue[1]]
+    trainer = make_trainer("stain_teacher", target=target, steps=60, backbone=backbone)
+    for _ in range(60):
+        trainer.step()
+    method = trainer.method.eval()
+    image = method.standardise_target(chw(target[0])[None] / 255)
+    student, teacher = (net(image).logits[0, 0] > 0 for net in (method.segmenter, method.teacher))
+    assert student.float().mean() > 0.05
+    assert (student & teacher).sum() > 0.8 * (student | teacher).sum()
