@@ -117,7 +117,7 @@ def test_the_losses_of_undisturbed_crops(make_trainer, tissue, monkeypatch):
 
 
 def test_the_teacher_is_a_moving_average_of_the_student(make_trainer):
-    trainer = make_trainer("stain_teacher", {"warm_up": 0.0}, steps=3)
+    trainer = make_trainer("stain_teacher", {"warm_up": 0.0, "teacher_momentum": 0.98}, steps=3)
     teacher, student = trainer.method.teacher.head.weight, trainer.method.segmenter.head.weight
     average = teacher.clone()
     for _ in range(3):
