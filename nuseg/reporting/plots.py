@@ -8,6 +8,7 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
@@ -20,7 +21,7 @@ from nuseg.reporting.intervals import ALPHA, Estimate, Noise
 from nuseg.reporting.study import Study
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000", "#999999"]
+COLOURS = seaborn.color_palette("colorblind", 8).as_hex()
 GROUP_COLOURS = {
     "floor": "#777777",
     "baseline": "#56b4e9",
