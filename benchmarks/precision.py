@@ -26,7 +26,7 @@ def main(folder: str) -> None:
         dataset = open_dataset(name)
         wanted = split(dataset, 0).validation
         pairs = [
-            (read_image(sample.image), read_labels(sample.mask))
+            (image := read_image(sample.image), read_labels(sample.mask, image.shape))
             for sample in dataset.samples
             if sample.mask and sample.name in wanted
         ]
