@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import csgraph, csr_array
 
 
 @dataclass(frozen=True)
@@ -63,24 +64,32 @@ def trace(labels: np.ndarray, origin: tuple[int, int] = (0, 0)) -> Outlines:
     across = np.argsort(((label * side + y) * side + x) * 2 + east)
     down = np.argsort(((label * side + x) * side + y) * 2 + south)
     leaves_across = (east == south) == convex
-    following = np.where(leaves_across, _partners(across), _partners(down)).tolist()
+    following = np.where(leaves_across, _partners(across), _partners(down))
 
     # A label's topmost corner comes first, and lies on its shell.
-    path: list[int] = []
-    ring_starts = []
-    for first in across[(east & south)[across]].tolist():
-        if following[first] < 0:
-            continue
-        ring_starts.append(len(path))
-        corner = first
-        while corner >= 0:
-            path.append(corner)
-            following[corner], corner = -1, following[corner]
-
-    order, rings = np.array(path, np.intp), np.array([*ring_starts, len(path)])
+    order, rings = _walk_rings(following, across[(east & south)[across]])
     traced, shells = np.unique(label[order[rings[:-1]]], return_index=True)
     points = np.column_stack((x[order] + origin[0], y[order] + origin[1])).astype(np.int32)
-    return Outlines(points, rings, np.append(shells, len(ring_starts)), traced)
+    return Outlines(points, rings, np.append(shells, len(rings) - 1), traced)
+
+
+def _walk_rings(following: np.ndarray, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cycles of `following`, each from its earliest of `entries` round to it, and bounds."""
+    count = len(following)
+    if not count:
+        return np.zeros(0, np.intp), np.zeros(1, np.intp)
+
+    def graph(targets: np.ndarray) -> csr_array:
+        return csr_array((np.ones(count), targets, np.arange(count + 1)), shape=(count, count))
+
+    _, ring = csgraph.connected_components(graph(following), connection="strong")
+    firsts = entries[np.sort(np.unique(ring[entries], return_index=True)[1])]
+    # With each ring's end joined to the next one's start, a single search walks them all.
+    next_ring = np.arange(count)
+    next_ring[firsts] = np.roll(firsts, -1)
+    path = csgraph.breadth_first_order(graph(next_ring[following]), firsts[0])[0]
+    ends = np.cumsum(np.bincount(ring)[ring[firsts]])
+    return np.insert(path, ends, firsts), np.append(0, ends + np.arange(1, len(ends) + 1))
 
 
 def _corners(labels: np.ndarray) -> list[np.ndarray]:

@@ -36,6 +36,6 @@ def streamline_layers(network: nn.Module) -> None:
                 setattr(module, name, FlatGELU())
         if isinstance(module, ConvNeXtBlock) and module.gamma is not None:
             # The layer scale joins the layer before it, which saves a pass over the maps.
-            module.mlp.fc2.weight.movedim(0, -1).mul_(module.gamma)
-            module.mlp.fc2.bias.mul_(module.gamma)
+            for weight in module.mlp.fc2.parameters():
+                weight.movedim(0, -1).mul_(module.gamma)
             module.gamma = None
