@@ -123,7 +123,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--side", type=int, default=8, choices=range(4, 33, 4), help="in patches")
+    parser.add_argument(
+        "--side", type=int, default=8, choices=range(4, 33, 4), help=f"in {PATCH} pixels"
+    )
     parser.add_argument("--cpu-time", action="store_true", help="use with OMP_NUM_THREADS=1")
     arguments = parser.parse_args()
     if not importlib.util.find_spec("instanseg"):
