@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nuseg.methods.base import Batch, Method, Terms
-from nuseg.methods.losses import cross_entropy
+from nuseg.methods.losses import cross_entropy, positions
 from nuseg.networks.segmenter import Prediction
 
 from ._binary import predicted_classes
@@ -30,7 +30,7 @@ class OrClEmb(Method):
         if not batch.warming_up:
             target = self.segmenter(batch.target.image)
             # The sparsity term needs features of one sign, and not every encoder ends in a ReLU.
-            features = [rows(p.bottleneck.float().relu()) for p in (source, target)]
+            features = [positions(p.bottleneck.float().relu()) for p in (source, target)]
             smooth = [memberships(p, "bilinear") for p in (source, target)]
             nearest = torch.cat([memberships(p, "nearest") for p in (source, target)])
             pooled = torch.cat(features)
@@ -44,15 +44,12 @@ class OrClEmb(Method):
         yield terms
 
 
-def rows(maps: Tensor) -> Tensor:
-    """(N, C, H, W) to (N H W, C)."""
-    return maps.movedim(1, -1).flatten(0, 2)
-
-
 def memberships(prediction: Prediction, mode: str) -> Tensor:
     """The one-hot predicted class of each position of the bottleneck, (positions, 2)."""
     size = prediction.bottleneck.shape[2:]
-    return rows(predicted_classes(F.interpolate(prediction.probability.detach(), size, mode=mode)))
+    return positions(
+        predicted_classes(F.interpolate(prediction.probability.detach(), size, mode=mode))
+    )
 
 
 def centroids(features: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:

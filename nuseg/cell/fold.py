@@ -1,10 +1,9 @@
 """A prepared data set as one repeat sees it."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from nuseg.data.prepared import open_prepared
+from nuseg.data.prepared import open_prepared, read_index
 from nuseg.data.samples import Sample
 from nuseg.data.splits import split
 from nuseg.plan.layout import Layout
@@ -15,7 +14,7 @@ class Fold:
     def __init__(self, layout: Layout, run: Run, name: str) -> None:
         folder = layout.dataset(name)
         self.dataset = open_prepared(folder)
-        self.facts = json.loads((folder / "dataset.json").read_bytes())
+        self.facts = read_index(folder)
         self.split = split(self.dataset, run.repeat, run.split)
         self.train = self._samples(self.split.train)
         self.validation = self._samples(self.split.validation)

@@ -58,7 +58,7 @@ def prepare(source: str, out: Path, name: str, mpp: float | None = None) -> None
 
 def open_prepared(folder: Path) -> DataSet:
     folder = Path(folder)
-    index = _read_index(folder)
+    index = read_index(folder)
     samples = (
         Sample(
             entry["name"],
@@ -80,7 +80,7 @@ def describe_prepared(folder: Path, found: Survey) -> Survey:
     return replace(found, dataset=replace(open_prepared(folder), samples=found.dataset.samples))
 
 
-def _read_index(folder: Path) -> dict[str, Any]:
+def read_index(folder: Path) -> dict[str, Any]:
     remedy = f"Write it again with `nuseg fetch SOURCE --out {folder}`."
     try:
         index = json.loads((folder / INDEX).read_bytes())

@@ -9,15 +9,14 @@ from nuseg.locations import baseline_folders
 from nuseg.methods.base import Method
 from nuseg.networks.backbones import build_segmenter
 from nuseg.plan.catalogue import OWN_METHODS, find_method
-
-# All baseline folders form one package, so that `from .cellseg_uda import ...` works in any.
-BASELINES = "nuseg.baselines"
+from nuseg.plan.sources import BASELINES
 
 
 def method_class(name: str) -> type[Method]:
     card = find_method(name)
     if card.file.parent == OWN_METHODS:
         return getattr(import_module(f"nuseg.methods.{name}"), card.class_name)
+    # All baseline folders form one package, so that `from .cellseg_uda import ...` works in any.
     package = sys.modules.setdefault(BASELINES, ModuleType(BASELINES))
     package.__path__ = [str(folder) for folder in baseline_folders()]
     invalidate_caches()

@@ -17,6 +17,11 @@ def batch_mean(values: Tensor, include: Tensor | None = None) -> Tensor:
     return (values.reshape(len(values), -1).mean(1) * include).sum() / include.sum().clamp_min(1)
 
 
+def positions(maps: Tensor) -> Tensor:
+    """(N, C, H, W) to (N H W, C)."""
+    return maps.movedim(1, -1).flatten(0, 2)
+
+
 def dice_loss(probability: Tensor, mask: Tensor, include: Tensor | None = None) -> Tensor:
     """Equation 1 over the whole batch, with the +1 of the authors' code."""
     overlap = (probability * mask).sum((1, 2, 3))

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from nuseg.methods.base import Batch, Method, Terms
-from nuseg.methods.losses import batch_mean, dice_loss, entropy_loss
+from nuseg.methods.losses import batch_mean, dice_loss, entropy_loss, positions
 from nuseg.networks.discriminator import Discriminator
 from nuseg.networks.segmenter import Prediction
 from nuseg.networks.unet import Reconstructor
@@ -93,20 +93,15 @@ class NuSegUDA(Method):
 
 def cluster_loss(*predictions: Prediction) -> Tensor:
     """Equations 12 and 13 on the pooled bottlenecks; 0 if only one class is predicted."""
-    features = torch.cat([_positions(p.bottleneck.float()) for p in predictions])
+    features = torch.cat([positions(p.bottleneck.float()) for p in predictions])
     shrunk = [
         F.interpolate(p.probability.detach(), p.bottleneck.shape[2:], mode="bilinear")
         for p in predictions
     ]
-    is_nucleus = torch.cat([_positions(probability) for probability in shrunk]) > 0.5
+    is_nucleus = torch.cat([positions(probability) for probability in shrunk]) > 0.5
     members = torch.cat([~is_nucleus, is_nucleus], dim=1).float()  # (positions, 2)
     counts = members.sum(0)
     centroids = members.T @ features / counts.clamp_min(1)[:, None]  # Eq. 13
     spread = (features - members @ centroids).abs().mean()
     separation = (centroids[0] - centroids[1]).abs().mean()
     return (spread - separation) * (counts > 0).all()
-
-
-def _positions(maps: Tensor) -> Tensor:
-    """(N, C, H, W) to (N H W, C)."""
-    return maps.permute(0, 2, 3, 1).flatten(0, 2)
