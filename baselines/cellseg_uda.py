@@ -28,8 +28,7 @@ class CellSegUDA(Method):
         self.reconstructor.units.fit(target, per_channel=False)
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        source = self.segmenter(batch.source.image)
-        target = self.segmenter(batch.target.image)
+        source, target = self.segmenter.each(batch.source.image, batch.target.image)
         yield {"dis_prediction": self.discriminator.loss(source.probability, target.probability)}
         yield self.objective(batch, source, target)
 

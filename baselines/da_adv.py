@@ -18,8 +18,7 @@ class DAADV(Method):
         self.discriminator = Discriminator(1, width)
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        source = self.segmenter(batch.source.image)
-        target = self.segmenter(batch.target.image)
+        source, target = self.segmenter.each(batch.source.image, batch.target.image)
         predicted = (source.probability, target.probability)
         yield {"dis_prediction": self.discriminator.loss(batch.source.mask, *predicted)}
 

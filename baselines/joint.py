@@ -14,7 +14,8 @@ class Joint(Method):
 
     def step(self, batch: Batch) -> Iterator[Terms]:
         assert batch.labelled_target is not None
+        source, target = self.segmenter.each(batch.source.image, batch.labelled_target.image)
         yield {
-            name: dice_loss(self.segmenter(crops.image).probability, crops.mask)
-            for name, crops in (("seg", batch.source), ("seg_target", batch.labelled_target))
+            "seg": dice_loss(source.probability, batch.source.mask),
+            "seg_target": dice_loss(target.probability, batch.labelled_target.mask),
         }

@@ -24,10 +24,14 @@ class UniMatch(Method):
 
     def step(self, batch: Batch) -> Iterator[Terms]:
         """Half of: ½ (Dice + CE) on labels, ¼ for each strong view, ½ for the dropped features."""
-        terms = {}
-        for name, crops in (("seg", batch.source), ("seg_target", batch.labelled_target)):
-            if crops is not None:
-                terms[name] = dice_and_cross_entropy(self.segmenter(crops.image), crops.mask) / 4
+        labelled = {"seg": batch.source}
+        if batch.labelled_target:
+            labelled["seg_target"] = batch.labelled_target
+        predictions = self.segmenter.each(*(crops.image for crops in labelled.values()))
+        terms = {
+            name: dice_and_cross_entropy(prediction, crops.mask) / 4
+            for (name, crops), prediction in zip(labelled.items(), predictions, strict=True)
+        }
 
         with torch.no_grad():
             guess = self.segmenter(batch.target.image).probability

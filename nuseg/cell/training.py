@@ -3,7 +3,6 @@
 import json
 import logging
 import shutil
-import time
 from dataclasses import asdict
 
 import numpy as np
@@ -17,7 +16,7 @@ from nuseg.data.labels import read_labels
 from nuseg.data.samples import Sample
 from nuseg.plan.layout import Layout, RunFolder
 from nuseg.plan.specs import Run
-from nuseg.training.devices import memory_advice, training_device
+from nuseg.training.devices import memory_advice, training_device, work_clock
 from nuseg.training.domain import Tile
 from nuseg.training.loop import fit
 from nuseg.training.model import save_model
@@ -29,13 +28,14 @@ log = logging.getLogger(__name__)
 
 def train_run(run: Run, layout: Layout) -> None:
     """Create the run's `trained` folder, going on from any earlier attempt."""
-    started = time.monotonic()
     folder = layout.run(run)
     folds = {name: Fold(layout, run, name) for name in run.datasets}
     draft = RunFolder(folder.resume / "draft")
     shutil.rmtree(draft.path, ignore_errors=True)
 
     with training_device() as device, memory_advice(run.training.recipe):
+        clock = work_clock(device)
+        started = clock()
         trainer = _trainer(run, folds, device)
         outcome = fit(trainer, folder.resume, run.name)
         examination = Examination(run, folds, trainer.method, outcome.snapshots)
@@ -56,7 +56,7 @@ def train_run(run: Run, layout: Layout) -> None:
             "settings": trainer.settings,
             "data": {name: fold.facts["checksum"] for name, fold in folds.items()},
             "train_seconds": round(outcome.seconds, 2),
-            "total_seconds": round(time.monotonic() - started + outcome.earlier_seconds, 2),
+            "total_seconds": round(clock() - started + outcome.earlier_seconds, 2),
         }
         write_text(draft.provenance, json.dumps(record, indent=2) + "\n")
 

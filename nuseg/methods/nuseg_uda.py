@@ -35,8 +35,7 @@ class NuSegUDA(Method):
         self.reconstructor.units.fit(target, per_channel=False)
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        source = self.segmenter(batch.source.image)
-        target = self.segmenter(batch.target.image)
+        source, target = self.segmenter.each(batch.source.image, batch.target.image)
         rebuilt = self.reconstructor(target.probability)
 
         terms = {  # Eq. 10

@@ -56,6 +56,8 @@ class Encoder(nn.Module):
         import timm
         from timm.layers import freeze_batch_norm_2d
 
+        from nuseg.networks.streamlining import streamline
+
         if not timm.is_model(name):
             raise NusegError(f"timm has no encoder '{name}'. timm.list_models() gives the names.")
         with torch.device("meta"):
@@ -90,6 +92,7 @@ class Encoder(nn.Module):
                 and 1 < layer.groups == layer.in_channels
             ):
                 layer.requires_grad_(False)
+        streamline(model)
         self.model = freeze_batch_norm_2d(model)
 
     def forward(self, image: Tensor) -> list[Tensor]:

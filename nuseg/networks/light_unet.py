@@ -1,12 +1,11 @@
 """A small U-Net on a pretrained encoder: the backbone of the `fast` recipe and of users' models."""
 
 import torch.nn.functional as F
-from timm.layers import LayerNorm2d
 from torch import Tensor, nn
 
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.segmenter import Segmenter
-from nuseg.networks.streamlining import streamline_layers
+from nuseg.networks.streamlining import FloatLayerNorm2d
 
 
 class LightUNet(Segmenter):
@@ -31,12 +30,14 @@ class LightUNet(Segmenter):
         super().__init__()
         self.encoder = Encoder(encoder, max_stride, pretrained, last_blocks)
         self.lateral = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(channels, width, 1), LayerNorm2d(width))
+            nn.Sequential(nn.Conv2d(channels, width, 1), FloatLayerNorm2d(width))
             for channels in self.encoder.channels
         )
         self.merge = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(width, width, 3, padding=1), nn.ReLU(inplace=True), LayerNorm2d(width)
+                nn.Conv2d(width, width, 3, padding=1),
+                nn.ReLU(inplace=True),
+                FloatLayerNorm2d(width),
             )
             for _ in self.encoder.channels[1:]
         )
@@ -48,9 +49,6 @@ class LightUNet(Segmenter):
         self.context = 6 * self.stride
         self.bottleneck_channels = self.encoder.channels[-1]
         self.decoded_channels = (width, width)
-
-    def streamline(self) -> None:
-        streamline_layers(self)
 
     def encode(self, image: Tensor) -> list[Tensor]:
         return self.encoder(image)

@@ -41,8 +41,20 @@ class Segmenter(nn.Module):
         """Logits at any resolution, and the last two maps before them."""
         raise NotImplementedError
 
-    def streamline(self) -> None:
-        """Trade the ability to be trained or saved for quicker prediction on a CPU."""
+    def each(self, *batches: Tensor) -> list[Prediction]:
+        """The prediction for each batch, from one quicker pass if that gives the same."""
+        if self._has_batch_norm or len({batch.shape[1:] for batch in batches}) > 1:
+            return [self(batch) for batch in batches]
+        whole, sizes = self(torch.cat(batches)), [len(batch) for batch in batches]
+        parts = (maps.split(sizes) for maps in (whole.logits, whole.bottleneck, *whole.decoded))
+        return [
+            Prediction(logits, bottleneck, (coarse, fine))
+            for logits, bottleneck, coarse, fine in zip(*parts, strict=True)
+        ]
+
+    @cached_property
+    def _has_batch_norm(self) -> bool:
+        return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in self.modules())
 
     def forward(self, image: Tensor, feature_dropout: float = 0.0) -> Prediction:
         """Segment standardised images (N, 3, H, W) of any size."""

@@ -1,41 +1,42 @@
-"""The same arithmetic as timm's ConvNeXt layers, in forms that a CPU runs faster."""
+"""The same arithmetic and weights as timm's ConvNeXt layers, in forms that a CPU runs faster."""
 
-import torch
 import torch.nn.functional as F
-from timm.layers import GELU, LayerNorm2d
+from timm.layers import LayerNorm2d, Mlp
 from timm.models.convnext import ConvNeXtBlock
 from torch import Tensor, nn
 
 
-class FlatGELU(nn.Module):
-    """torch uses oneDNN's kernel only for a tensor whose axes are in memory order."""
+class FloatLayerNorm2d(LayerNorm2d):
+    def forward(self, maps: Tensor) -> Tensor:
+        return _normalised(maps.movedim(1, -1), self).movedim(-1, 1)
+
+
+class QuickBlock(ConvNeXtBlock):
+    """Keeps channels last: torch uses oneDNN's GELU only if the axes are in memory order."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return F.gelu(maps.movedim(1, -1)).movedim(-1, 1)
+        widen, narrow = self.mlp.fc1, self.mlp.fc2
+        positions = _normalised(self.conv_dw(maps).movedim(1, -1), self.norm)
+        hidden = self.mlp.act(F.linear(positions, widen.weight.flatten(1), widen.bias))
+        # The layer scale joins the layer before it, which saves a pass over the maps.
+        assert self.gamma is not None
+        weight, bias = narrow.weight.flatten(1) * self.gamma[:, None], narrow.bias * self.gamma
+        return self.shortcut(maps) + F.linear(hidden, weight, bias).movedim(-1, 1)
 
 
-class FloatLayerNorm(nn.Module):
+def streamline(network: nn.Module) -> None:
+    for layer in network.modules():
+        if type(layer) is LayerNorm2d:
+            layer.__class__ = FloatLayerNorm2d
+        elif type(layer) is ConvNeXtBlock and _is_plain(layer):
+            layer.__class__ = QuickBlock
+
+
+def _is_plain(block: ConvNeXtBlock) -> bool:
+    has_scale_and_bias = block.gamma is not None and block.mlp.fc2.bias is not None
+    return has_scale_and_bias and type(block.mlp) is Mlp and isinstance(block.norm, nn.LayerNorm)
+
+
+def _normalised(positions: Tensor, norm: nn.LayerNorm) -> Tensor:
     """Over a few dozen channels, the float32 kernel and two casts beat the bfloat16 one."""
-
-    def __init__(self, norm: LayerNorm2d) -> None:
-        super().__init__()
-        self.norm = norm
-
-    def forward(self, maps: Tensor) -> Tensor:
-        normalised = nn.LayerNorm.forward(self.norm, maps.movedim(1, -1).float())
-        return normalised.to(maps.dtype).movedim(-1, 1)
-
-
-@torch.no_grad()
-def streamline_layers(network: nn.Module) -> None:
-    for module in list(network.modules()):
-        for name, child in list(module.named_children()):
-            if isinstance(child, LayerNorm2d):
-                setattr(module, name, FloatLayerNorm(child))
-            elif isinstance(child, GELU):
-                setattr(module, name, FlatGELU())
-        if isinstance(module, ConvNeXtBlock) and module.gamma is not None:
-            # The layer scale joins the layer before it, which saves a pass over the maps.
-            for weight in module.mlp.fc2.parameters():
-                weight.movedim(0, -1).mul_(module.gamma)
-            module.gamma = None
+    return nn.LayerNorm.forward(norm, positions.float()).to(positions.dtype)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nuseg.progress import Reporter
 from nuseg.training.checkpoints import Checkpoints
+from nuseg.training.devices import work_clock
 from nuseg.training.history import History
 from nuseg.training.tensor_files import write_tensors
 from nuseg.training.trainer import Trainer
@@ -32,7 +33,8 @@ def fit(trainer: Trainer, folder: Path, title: str = "Training") -> Outcome:
     checkpoints = Checkpoints(folder, trainer)
     history = History()
     earlier_seconds = checkpoints.restore(history, snapshot_steps)
-    started = time.monotonic() - earlier_seconds
+    clock = work_clock(trainer.device)
+    started = clock() - earlier_seconds
     saved = time.monotonic()
 
     with Reporter(inputs=1) as progress:
@@ -46,8 +48,8 @@ def fit(trainer: Trainer, folder: Path, title: str = "Training") -> Outcome:
             if step in snapshot_steps:
                 write_tensors(checkpoints.snapshot_path(step), trainer.snapshot())
             if checkpoint_due:
-                checkpoints.save(history, time.monotonic() - started)
+                checkpoints.save(history, clock() - started)
                 saved = time.monotonic()
             progress.advance(1)
     snapshots = {step: checkpoints.snapshot_path(step) for step in snapshot_steps}
-    return Outcome(snapshots, history, time.monotonic() - started, earlier_seconds)
+    return Outcome(snapshots, history, clock() - started, earlier_seconds)

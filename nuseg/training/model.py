@@ -122,8 +122,6 @@ def load_model(folder: Path | str, device: torch.device | str | None = None) -> 
         ) from error
 
     device = torch.device(device) if device else default_device()
-    if device.type == "cpu":
-        networks.segmenter.streamline()
     networks.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     identity = hashlib.sha256(content + file.with_name(WEIGHTS_FILE).read_bytes()).hexdigest()
     return Model(networks.eval(), standardise.to(device), method, mpp, identity)

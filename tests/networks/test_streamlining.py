@@ -1,20 +1,38 @@
+import copy
+
 import pytest
+import timm
 import torch
 
-from nuseg.networks.backbones import build_segmenter
+from nuseg.networks.streamlining import QuickBlock, streamline
 
 
-# Blocks of 1x1 convolutions, blocks of linear layers, and an encoder with neither.
-@pytest.mark.parametrize("encoder", ["convnext_atto", "convnext_tiny", "resnet18"])
-def test_a_streamlined_network_gives_the_same_logits(encoder, monkeypatch):
-    monkeypatch.setenv("NUSEG_PRECISION", "float32")
+# Blocks of 1x1 convolutions, of linear layers, with response norms, with RMS norms, and none.
+@pytest.mark.parametrize(
+    ("encoder", "quick"),
+    [
+        ("convnext_atto", True),
+        ("convnext_tiny", True),
+        ("convnextv2_atto", False),
+        ("convnext_atto_rms", False),
+        ("resnet18", False),
+    ],
+)
+def test_a_streamlined_encoder_has_timms_maps_gradients_and_names(encoder, quick):
     torch.manual_seed(0)
-    backbone = {"architecture": "light_unet", "encoder": encoder, "max_stride": 8}
-    network = build_segmenter(backbone, blank=True).eval().requires_grad_(False)
-    for weight in network.parameters():
-        weight += 0.1 * torch.randn_like(weight)
+    plain = timm.create_model(encoder, features_only=True, out_indices=[1]).eval()
+    with torch.no_grad():
+        for weight in plain.parameters():
+            weight += 0.1 * torch.randn_like(weight)
+    changed = copy.deepcopy(plain)
+    streamline(changed)
+    assert any(isinstance(layer, QuickBlock) for layer in changed.modules()) == quick
+
     image = torch.randn(2, 3, 40, 56)
-    expected = network(image).logits
-    network.streamline()
-    assert expected.std() > 0.1
-    torch.testing.assert_close(network(image).logits, expected, atol=1e-3, rtol=1e-3)
+    results = []
+    for network in plain, changed:
+        [maps] = network(image)
+        maps.sin().mean().backward()
+        results.append({name: w.grad for name, w in network.named_parameters()} | {"maps": maps})
+    assert results[0]["maps"].std() > 0.1
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
