@@ -54,7 +54,7 @@ recipes:
       transunet: {architecture: transunet, width: 8, blocks: [1, 1, 1], layers: 1, window: 3, prior: 0.1}
     settings:             # changes to methods' settings in this recipe alone
       endouda: {tile: 16, search_steps: 3}
-      stain_teacher: {warm_up: 0.6, teacher_momentum: 0.9}   # an untrained network cannot teach
+      stain_teacher: {warm_up: 0.6, least_warm_up_steps: 0, teacher_momentum: 0.9}
       # In so few steps, the reconstruction network learns nothing at the published rate.
       cellseg_uda: {auxiliary_rate: 0.02}
       cellseg_ssda: {auxiliary_rate: 0.02}

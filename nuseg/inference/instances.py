@@ -8,6 +8,8 @@ import cv2
 import numpy as np
 
 SMALLEST_NUCLEUS_UM2 = 4.0
+# Smaller than a lymphocyte, and more often a stain or a fibre if the network gave it no core.
+SMALLEST_WITHOUT_CORE_UM2 = 12.0
 LARGEST_HOLE_UM2 = 8.0
 # A marker is whatever lies within PEAK_DEPTH_UM of the deepest point within PEAK_REACH_UM.
 PEAK_REACH_UM = 2.25
@@ -24,20 +26,19 @@ def split_nuclei(
 
     Touching nuclei are split by a watershed from the peaks of the distance to the background. If
     `cores` are given, the distance to their edge is added, so a gap between them or just a waist
-    in one parts two nuclei. Each nucleus is one 4-connected region. Small holes are filled and
-    specks dropped.
+    in one parts two nuclei. Each nucleus is one 4-connected region. Small holes are filled, and
+    specks dropped: larger ones too, if there are `cores` and they hold none.
     """
     pixel_area = mpp * mpp
     mask = _without_holes(foreground, LARGEST_HOLE_UM2 / pixel_area)
     if not mask.any():
         return np.zeros(mask.shape, np.int32)
     depth = _depth(mask, mpp)
-    if cores is None:
-        seeds = _peaks(depth, PEAK_DEPTH_UM, mpp) & mask
-    else:
+    if cores is not None:
         cores = _without_holes(cores, LARGEST_HOLE_UM2 / pixel_area) & mask
         depth = cv2.add(depth, _depth(cores, mpp))
-        seeds = _peaks(depth, 2 * PEAK_DEPTH_UM, mpp) & cores
+    # Not only in cores: a model that finds too few of them would leave whole clumps unsplit.
+    seeds = _peaks(depth, PEAK_DEPTH_UM * (1 if cores is None else 2), mpp) & mask
 
     # A border of background lets the flood look at neighbours without checking bounds.
     mask, seeds, depth = (np.pad(plane, 1) for plane in (mask, seeds, depth))
@@ -55,7 +56,11 @@ def split_nuclei(
     _flood(labels, depth, pixels[shared & (marker == 0)])
 
     nucleus = flat[pixels]
-    kept = np.bincount(nucleus) >= max(1.0, SMALLEST_NUCLEUS_UM2 / pixel_area)
+    areas = np.bincount(nucleus) * pixel_area
+    kept = areas >= SMALLEST_NUCLEUS_UM2
+    if cores is not None:
+        has_core = np.bincount(labels[1:-1, 1:-1][cores], minlength=len(areas)) > 0
+        kept &= has_core | (areas >= SMALLEST_WITHOUT_CORE_UM2)
     flat[pixels] = (np.cumsum(kept) * kept)[nucleus]
     return np.ascontiguousarray(labels[1:-1, 1:-1])
 

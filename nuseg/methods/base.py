@@ -32,7 +32,7 @@ class Batch:
     target_crops: Crops | None  # from all target images, labelled or not
     labelled_target: Crops | None  # from the labelled ones alone, if there are any
     progress: Tensor  # scalar, the share of training done
-    warming_up: bool  # true for the first `warm_up` share of the steps
+    warming_up: bool  # for the first `warm_up` share of the steps, and `least_warm_up_steps`
 
     @property
     def target(self) -> Crops:
@@ -62,6 +62,7 @@ class Method(nn.Module):
 
     auxiliary_rate: float = 0.001
     warm_up: float = 0.0
+    least_warm_up_steps: int = 0
     learns_cores: bool = False
 
     def __init__(self, segmenter: Segmenter, auxiliary_width: int, **settings: Any) -> None:

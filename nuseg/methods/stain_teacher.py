@@ -29,6 +29,7 @@ class StainTeacher(Method):
     stain_strength: float = 0.3
     zoom_strength: float = 0.25
     warm_up: float = 0.2
+    least_warm_up_steps: int = 100  # an untrained teacher sees no nuclei, and is believed
     teacher_weight: float = 2.0
     teacher_momentum: float = 0.98
     hidden_share: float = 0.2
@@ -44,14 +45,23 @@ class StainTeacher(Method):
         self.target_palette.fit(target)
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        terms = {"seg": supervised_loss(*self.view(self.recoloured(batch), batch.source.mask))}
+        views = {"seg": self.view(self.recoloured(batch), batch.source.mask)}
         if labelled := batch.labelled_target:
-            loss = supervised_loss(*self.view(labelled.rgb, labelled.mask))
-            terms["seg_target"] = self.labelled_weight * loss
+            views["seg_target"] = self.view(labelled.rgb, labelled.mask)
         if self.teacher_weight and not batch.warming_up:
-            student, guess = self.view(batch.target.rgb, self.guess(batch.target), hide=True)
-            terms["teacher"] = self.teacher_weight * cross_entropy(student.logits, guess)
-        yield terms
+            views["teacher"] = self.view(batch.target.rgb, self.guess(batch.target), hide=True)
+        images, masks = zip(*views.values(), strict=True)
+        students = self.segmenter.each(*images)
+        yield {
+            name: self.loss(name, student, mask)
+            for name, student, mask in zip(views, students, masks, strict=True)
+        }
+
+    def loss(self, term: str, student: Prediction, mask: Tensor) -> Tensor:
+        if term == "teacher":
+            return self.teacher_weight * cross_entropy(student.logits, mask)
+        weight = self.labelled_weight if term == "seg_target" else 1
+        return weight * supervised_loss(student, mask)
 
     def recoloured(self, batch: Batch) -> Tensor:
         """Each source crop, a random part of the way to the colours of a target image.
@@ -72,11 +82,11 @@ class StainTeacher(Method):
         guessed = (self.teacher(target.image).logits > 0).float()
         return torch.lerp(guessed, target.mask, target.labelled[:, None, None, None])
 
-    def view(self, rgb: Tensor, mask: Tensor, hide: bool = False) -> tuple[Prediction, Tensor]:
-        """The student's prediction for disturbed crops, and the masks moved to match."""
+    def view(self, rgb: Tensor, mask: Tensor, hide: bool = False) -> tuple[Tensor, Tensor]:
+        """Disturbed crops for the student, standardised, and the masks moved to match."""
         rgb, mask = rescan(rgb, mask, self.zoom_strength)
         image = self.standardise_target(self.jitter(rgb, self.stain_strength))
-        return self.segmenter(hide_squares(image, self.hidden_share) if hide else image), mask
+        return hide_squares(image, self.hidden_share) if hide else image, mask
 
     @torch.no_grad()
     def after_step(self, batch: Batch) -> None:

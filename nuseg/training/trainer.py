@@ -57,8 +57,8 @@ class Trainer:
         """Train for one step. The terms' values stay on the device, so nothing waits for it."""
         self._position.fill_(self.steps_done)
         self._schedule_rates()
-        warming_up = self.steps_done < self.method.warm_up * self.recipe.steps
-        terms = (self._replayer or self._update)(warming_up)
+        warm_up = max(self.method.warm_up * self.recipe.steps, self.method.least_warm_up_steps)
+        terms = (self._replayer or self._update)(self.steps_done < warm_up)
         self.steps_done += 1
         return terms
 

@@ -52,6 +52,17 @@ def test_a_nucleus_without_a_core_is_kept_and_a_core_without_one_is_not():
     assert np.array_equal(labels > 0, foreground)
 
 
+def test_a_small_shape_needs_a_core_if_the_model_gives_any():
+    cored, coreless = discs([(20, 32)], 7), discs([(70, 32)], 7)  # 9 square microns each
+    assert split_nuclei(cored | coreless).max() == 2
+    assert np.array_equal(split_nuclei(cored | coreless, discs([(20, 32)], 2)), cored)
+
+
+def test_touching_nuclei_are_split_though_one_has_no_core():
+    centres = [(28, 32), (55, 32)]
+    assert split_nuclei(discs(centres, 15), discs(centres[:1], 3)).max() == 2
+
+
 def test_specks_are_dropped_and_holes_filled_by_their_size_in_microns():
     nucleus, speck = discs([(30, 32)], 12), discs([(70, 32)], 3)
     foreground = nucleus & ~discs([(30, 32)], 2) | speck

@@ -127,6 +127,11 @@ def test_the_teacher_is_a_moving_average_of_the_student(make_trainer):
     torch.testing.assert_close(teacher, average)
 
 
+def test_the_teacher_waits_for_its_least_steps_however_short_the_training(make_trainer):
+    trainer = make_trainer("stain_teacher", {"warm_up": 0.2, "least_warm_up_steps": 3}, steps=5)
+    assert ["teacher" in trainer.step() for _ in range(5)] == [False] * 3 + [True] * 2
+
+
 def test_on_a_backbone_with_batchnorm_the_teacher_predicts_as_the_student_does(
     make_trainer, tissue
 ):

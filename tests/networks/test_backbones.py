@@ -52,6 +52,18 @@ def test_gives_what_it_declares_at_any_size(segmenter, size):
     assert tuple(maps.shape[1] for maps in prediction.decoded) == segmenter.decoded_channels
 
 
+@pytest.mark.parametrize("second_side", [32, 48])
+def test_each_gives_what_separate_passes_give(segmenter, second_side, monkeypatch):
+    monkeypatch.setenv("NUSEG_PRECISION", "float32")
+    batches = torch.randn(3, 3, 32, 32), 2 * torch.randn(2, 3, second_side, second_side) + 1
+    # Batch statistics stay on, since they are what a shared pass would mix. Dropout is random.
+    for layer in segmenter.modules():
+        layer.training = isinstance(layer, torch.nn.BatchNorm2d)
+    with torch.no_grad():
+        for batch, together in zip(batches, segmenter.each(*batches), strict=True):
+            torch.testing.assert_close(vars(together), vars(segmenter(batch)), atol=1e-3, rtol=1e-3)
+
+
 def test_every_weight_gets_gradient(segmenter):
     segmenter.zero_grad()
     logits = segmenter.train()(torch.randn(2, 3, 64, 64), feature_dropout=0.1).logits

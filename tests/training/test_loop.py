@@ -12,7 +12,7 @@ import torch
 
 from nuseg.errors import NusegError
 from nuseg.training import checkpoints
-from nuseg.training.devices import free_gpu, memory_advice
+from nuseg.training.devices import free_gpu, memory_advice, work_clock
 from nuseg.training.loop import fit
 
 BRIEF = {"steps": 8, "batch": 2, "crop": 32}
@@ -192,3 +192,12 @@ def test_jobs_take_a_gpu_each_and_give_it_back(tmp_path):
             assert {first, second, third} == {0, 1, 2}
         with free_gpu(tmp_path, 3) as fourth:
             assert fourth == third
+
+
+@pytest.mark.parametrize(("threads", "counts_waiting"), [(1, False), (2, True)])
+def test_a_lone_thread_is_not_charged_for_waiting(monkeypatch, threads, counts_waiting):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    clock = work_clock(torch.device("cpu"))
+    started = clock()
+    time.sleep(0.2)
+    assert (clock() - started >= 0.19) == counts_waiting
