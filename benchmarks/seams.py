@@ -11,9 +11,10 @@ import numpy as np
 
 import nuseg
 from benchmarks.mosaic import write_mosaic
+from nuseg.data.histology import USUAL_MPP
 from nuseg.data.tissue import open_raster
 from nuseg.inference.instances import split_nuclei
-from nuseg.inference.tiling import TILE, USUAL_MPP
+from nuseg.inference.tiling import TILE
 
 SIDE = 2560
 SAME_IOU = 0.9

@@ -28,6 +28,7 @@ from nuseg.training.model import (
     Model,
     load_inference_state,
     load_model,
+    own_standardiser,
     save_model,
 )
 from nuseg.training.provenance import provenance
@@ -172,8 +173,8 @@ def _final_model(
     method = trainer.method.eval()
     load_inference_state(method, read_tensors(outcome.snapshots[trainer.steps_done]))
     if trainer.recipe.standardise == "own" and not method.uses_target:
-        images = [torch.tensor(tile.image).permute(2, 0, 1) for tile in target]
-        method.standardise_target.fit(images, per_channel=False)
+        images = (tile.image for tile in target)
+        method.standardise_target = own_standardiser(images, trainer.device)
     return Model(method, method.standardise_target, trainer.training.method, mpp)
 
 

@@ -1,8 +1,5 @@
 """Score one run's predictions."""
 
-import csv
-import io
-
 from nuseg.atomic import write_text
 from nuseg.cell.fold import Fold, mask_of
 from nuseg.data.splits import patient_of
@@ -10,13 +7,12 @@ from nuseg.plan.layout import Layout
 from nuseg.plan.specs import SELECTIONS, Run
 from nuseg.scoring.evaluation import score_files
 from nuseg.scoring.metrics import METRICS
+from nuseg.spreadsheet import csv_text
 
 
 def score_run(run: Run, layout: Layout) -> None:
     folder = layout.run(run)
-    text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow(["readout", "selection", "image", "patient", *METRICS])
+    rows = [["readout", "selection", "image", "patient", *METRICS]]
     for readout in run.readouts:
         for sample in Fold(layout, run, readout.dataset).test:
             # Rules often choose the same snapshot.
@@ -30,5 +26,5 @@ def score_run(run: Run, layout: Layout) -> None:
                         mask, mask_of(sample), cores if cores.exists() else None
                     )
                 values = [f"{scores[content][metric]:.6f}" for metric in METRICS]
-                table.writerow([readout.name, selection, sample.name, patient_of(sample), *values])
-    write_text(folder.scores, text.getvalue())
+                rows.append([readout.name, selection, sample.name, patient_of(sample), *values])
+    write_text(folder.scores, csv_text(rows))

@@ -1,7 +1,5 @@
 """A data set's splits as a sheet for people. Each job works out the same ones for itself."""
 
-import csv
-import io
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,7 +7,7 @@ from nuseg.atomic import write_text
 from nuseg.data.prepared import open_prepared
 from nuseg.data.splits import patient_of, split
 from nuseg.errors import NusegError
-from nuseg.spreadsheet import as_text
+from nuseg.spreadsheet import as_text, csv_text
 
 
 def write_split_record(
@@ -20,12 +18,10 @@ def write_split_record(
         raise NusegError(f"{out} exists. Choose another file, or add --overwrite to replace it.")
     dataset = open_prepared(data)
     patients = {sample.name: patient_of(sample) for sample in dataset.samples}
-    text = io.StringIO()
-    sheet = csv.writer(text, lineterminator="\n")
-    sheet.writerow(["repeat", "image", "patient", "role", "labelling_order"])
+    rows: list[list[object]] = [["repeat", "image", "patient", "role", "labelling_order"]]
     for repeat in range(repeats):
         for role, images in asdict(split(dataset, repeat, scheme)).items():
             for place, image in enumerate(images, start=1):
                 order = place if role == "train" else ""
-                sheet.writerow([repeat, as_text(image), as_text(patients[image]), role, order])
-    write_text(out, text.getvalue())
+                rows.append([repeat, as_text(image), as_text(patients[image]), role, order])
+    write_text(out, csv_text(rows))

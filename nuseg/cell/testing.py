@@ -19,7 +19,7 @@ from nuseg.networks.standardiser import Standardiser
 from nuseg.plan.layout import RunFolder
 from nuseg.plan.specs import Readout, Run
 from nuseg.scoring.selection import select
-from nuseg.training.model import Model, load_inference_state
+from nuseg.training.model import Model, load_inference_state, own_standardiser
 from nuseg.training.tensor_files import read_tensors
 
 ILLUSTRATED_IMAGES = 4
@@ -75,10 +75,8 @@ class Examination:
             return self.method.standardise_target
         if dataset == self.run.source or self.run.training.recipe.standardise != "own":
             return self.method.standardise_source
-        images = [torch.tensor(read_image(sample.image)) for sample in self.folds[dataset].train]
-        own = Standardiser()
-        own.fit([image.permute(2, 0, 1) for image in images], per_channel=False)
-        return own.to(self.method.standardise_source.mean.device)
+        images = (read_image(sample.image) for sample in self.folds[dataset].train)
+        return own_standardiser(images, self.method.standardise_source.mean.device)
 
     def _validate(self, dataset: str) -> dict[int, float]:
         """Each snapshot's mean IoU on the data set's validation images."""

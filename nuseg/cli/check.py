@@ -1,3 +1,5 @@
+"""`nuseg check`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`nuseg fetch`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from nuseg.data.inspection import Facts, inspect, typical_diameter
 from nuseg.data.samples import DataSet
-from nuseg.data.survey import counted, refuse, some
+from nuseg.data.survey import refuse
+from nuseg.phrases import counted, some
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class CheckReport:
             lines.append(f"{'Pictures':<13}{self.page}")
         for noun, items in (("note", self.notes), ("problem", self.problems)):
             if items:
-                lines += ["", f"{counted(items, noun)}:", *(f"- {item}" for item in items)]
+                lines += ["", f"{counted(len(items), noun)}:", *(f"- {item}" for item in items)]
         return "\n".join(lines if self.problems else [*lines, "", "No problems."])
 
 
@@ -67,7 +68,9 @@ def _summary(dataset: DataSet, facts: list[Facts]) -> dict[str, str]:
     samples = dataset.samples
     slides = [found for found in facts if found.is_slide]
     tiles = [found for found in facts if not found.is_slide]
-    kinds = [counted(group, noun) for group, noun in ((tiles, "image"), (slides, "slide")) if group]
+    kinds = [
+        counted(len(group), noun) for group, noun in ((tiles, "image"), (slides, "slide")) if group
+    ]
     labelled = sum(sample.mask is not None for sample in samples)
     patients = {sample.patient for sample in samples if sample.patient}
     sizes = Counter(f"{found.size[0]} x {found.size[1]}" for found in facts if found.size)

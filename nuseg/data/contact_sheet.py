@@ -6,7 +6,7 @@ import numpy as np
 
 from nuseg.atomic import write_text
 from nuseg.data.inspection import Facts
-from nuseg.data.samples import DataSet, Sample
+from nuseg.data.samples import DataSet, Sample, evenly_spread
 from nuseg.pages import data_uri, render_page
 
 MAX_PICTURES = 120
@@ -19,9 +19,7 @@ class ContactSheet:
     """Collects pictures of samples spread evenly over the set, as they are read."""
 
     def __init__(self, dataset: DataSet) -> None:
-        count = len(dataset.samples)
-        places = np.linspace(0, count - 1, min(count, MAX_PICTURES)).round().astype(int)
-        self._chosen = {dataset.samples[place].name for place in places}
+        self._chosen = {sample.name for sample in evenly_spread(dataset.samples, MAX_PICTURES)}
         self._pictures: dict[str, str] = {}
 
     def add(self, sample: Sample, pixels: np.ndarray, labels: np.ndarray | None) -> None:

@@ -16,8 +16,9 @@ from nuseg.data.labels import OUTLINE_SUFFIXES, find_masks, is_outline_file
 from nuseg.data.pairing import fold, group_by_stem, is_named_as_mask, pair, stem_key
 from nuseg.data.samples import DataSet, Sample
 from nuseg.data.sheet import Row, read_sheet
-from nuseg.data.survey import Survey, counted, some
+from nuseg.data.survey import Survey
 from nuseg.errors import NusegError
+from nuseg.phrases import counted, some
 
 _READ_SUFFIXES = IMAGE_SUFFIXES | SLIDE_SUFFIXES | OUTLINE_SUFFIXES
 _OTHER_SHEETS = ("samples.xlsx", "samples.xls", "samples.ods", "samples.numbers")
@@ -71,7 +72,8 @@ def survey_folder(root: Path) -> Survey:
     problems += _gaps(samples, listed, _sheet(entries))
     notes = _unread({image_folder, mask_folder or image_folder}, root, {*images, *masks, *taken})
     if _sheet(entries) and (unlisted := [image.name for image in images if image not in listed]):
-        notes.append(f"{counted(unlisted, 'image')} not in the sheet, but used: {some(unlisted)}.")
+        count = counted(len(unlisted), "image")
+        notes.append(f"{count} not in the sheet, but used: {some(unlisted)}.")
     return Survey(DataSet(root.resolve().name, tuple(samples)), problems, notes)
 
 
@@ -190,5 +192,5 @@ def _unread(folders: set[Path], root: Path, read: set[Path]) -> list[str]:
         if skipped:
             hint = " Outlines count as labels in masks/." * any(map(is_outline_file, skipped))
             names = some([path.name + "/" * path.is_dir() for path in skipped])
-            notes.append(f"{counted(skipped, 'item')} in {folder} not read: {names}.{hint}")
+            notes.append(f"{counted(len(skipped), 'item')} in {folder} not read: {names}.{hint}")
     return notes

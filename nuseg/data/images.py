@@ -17,6 +17,7 @@ from nuseg.data.decoding import (
     split_alpha,
 )
 from nuseg.errors import NusegError
+from nuseg.litter import is_litter
 
 TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
 IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp"}
@@ -107,12 +108,7 @@ def list_folder(folder: Path) -> list[Path]:
         raise NusegError(
             f"Cannot list {folder}: {error.strerror}. Check the path and its permissions."
         ) from error
-    return [
-        path
-        for path in entries
-        if not path.name.startswith((".", "~$"))
-        and path.name.lower() not in ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
-    ]
+    return [path for path in entries if not is_litter(path.name)]
 
 
 def rescale(array: np.ndarray, factor: float, labels: bool = False) -> np.ndarray:

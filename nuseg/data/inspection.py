@@ -7,19 +7,19 @@ from typing import TypeVar
 
 import numpy as np
 
+from nuseg.data.histology import USUAL_MPP
 from nuseg.data.images import is_slide, read_image
 from nuseg.data.labels import is_outline_file, read_mask
 from nuseg.data.outlines import read_outlines
 from nuseg.data.samples import DataSet, Sample
 from nuseg.data.slides import open_slide
-from nuseg.data.survey import counted, some
 from nuseg.errors import NusegError
+from nuseg.phrases import counted, some
 
 # Typical equivalent diameters in H&E, from lymphocytes to tumour cells, with room to spare.
 USUAL_NUCLEUS_MICRONS = (3.0, 14.0)
 _LARGEST_NUCLEUS_PIXELS = 5_000
 _WIDEST_NUCLEUS_MICRONS = 60
-_FINEST_USUAL_MPP = 0.25
 _SLIDE_THUMBNAIL = 384
 _BLANK_SPREAD = 12
 
@@ -136,7 +136,7 @@ def _measure(facts: Facts, areas: np.ndarray) -> None:
     facts.nuclei = len(areas)
     facts.diameter = float(2 * np.sqrt(np.median(areas) / np.pi)) if len(areas) else None
     mask = facts.sample.mask
-    widest = 2 * np.sqrt(areas.max(initial=0) / np.pi) * (facts.mpp or _FINEST_USUAL_MPP)
+    widest = 2 * np.sqrt(areas.max(initial=0) / np.pi) * (facts.mpp or USUAL_MPP)
     if mask and is_outline_file(mask) and widest > _WIDEST_NUCLEUS_MICRONS:
         facts.problems.append(
             f"{mask} has a shape about {widest:.0f} µm across with no nuclei outlined inside it. "
@@ -161,7 +161,7 @@ def _notes(facts: list[Facts]) -> list[str]:
     notes = []
     for text, applies in observations.items():
         if names := [found.sample.image.name for found in facts if applies(found)]:
-            notes.append(f"{counted(names, 'image')} {text}: {some(names, 5)}.")
+            notes.append(f"{counted(len(names), 'image')} {text}: {some(names, 5)}.")
 
     microns = typical_diameter(facts, microns=True)
     if microns and not USUAL_NUCLEUS_MICRONS[0] <= microns <= USUAL_NUCLEUS_MICRONS[1]:

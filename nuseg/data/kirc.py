@@ -6,8 +6,9 @@ from nuseg.data.images import find_images, list_folder
 from nuseg.data.labels import read_labels
 from nuseg.data.pairing import pair
 from nuseg.data.samples import DataSet, Sample
-from nuseg.data.survey import Survey, counted, some
+from nuseg.data.survey import Survey
 from nuseg.errors import NusegError
+from nuseg.phrases import counted, some
 
 MPP = 0.25
 _PARTS = ("train", "validation", "test")
@@ -72,7 +73,7 @@ def _first_release(release: Path) -> Survey:
                 unlabelled.append(image.name)
         except NusegError as error:
             problems.append(str(error))
-    note = f"Left out, with no mask or an empty one: {counted(unlabelled, 'tile')}"
+    note = f"Left out, with no mask or an empty one: {counted(len(unlabelled), 'tile')}"
     notes = [f"{note} ({some(unlabelled)})."] if unlabelled else []
     return Survey(_dataset(samples, release), problems, notes)
 

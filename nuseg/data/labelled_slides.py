@@ -10,7 +10,7 @@ from nuseg.data.images import is_slide
 from nuseg.data.labels import is_outline_file
 from nuseg.data.masks import renumber
 from nuseg.data.outlines import Outline, bounds, rasterise, read_outlines
-from nuseg.data.samples import Sample
+from nuseg.data.samples import Sample, evenly_spread
 from nuseg.data.slides import Box
 from nuseg.data.tissue import open_raster
 from nuseg.errors import NusegError
@@ -56,8 +56,7 @@ def labelled_slide_tiles(
         cells = [cell for area in areas for cell in _occupied_cells(area, nuclei)]
         if not cells:
             raise _outside(sample.mask, sample.image)
-        for index in np.linspace(0, len(cells) - 1, min(most, len(cells))).round().astype(int):
-            box = cells[index]
+        for box in evenly_spread(cells, most):
             near = np.flatnonzero(((nuclei[:, :2] < box[2:]) & (nuclei[:, 2:] > box[:2])).all(1))
             if not outlines.regions:
                 box = _around(nuclei[near].clip(box[:2] * 2, box[2:] * 2))

@@ -15,15 +15,16 @@ from typing import Any
 import tifffile
 
 from nuseg.atomic import atomic_path
+from nuseg.data.histology import USUAL_MPP
 from nuseg.data.images import is_slide, read_image, rescale
 from nuseg.data.labels import read_labels, write_labels
 from nuseg.data.masks import renumber
 from nuseg.data.samples import DataSet, Sample
-from nuseg.data.survey import Survey, refuse, some
+from nuseg.data.survey import Survey, refuse
 from nuseg.errors import NusegError
+from nuseg.phrases import some
 from nuseg.spreadsheet import as_text
 
-MPP = 0.25
 MPP_TOLERANCE = 0.15
 FORMAT = 1
 INDEX = "dataset.json"
@@ -35,17 +36,13 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def prepare(source: str, out: Path, name: str, mpp: float | None = None) -> None:
     """Check `source` and write it to `out`. `mpp` overrides the pixel size of all its images."""
     from nuseg.data.inspection import inspect
-    from nuseg.data.slides import require_believable
-    from nuseg.data.sources import survey
+    from nuseg.data.sources import survey, with_pixel_size
 
     out = Path(out).resolve()
-    if mpp is not None:
-        require_believable(mpp)
     _require_replaceable(out)
     found = survey(source)
-    samples = tuple(replace(sample, mpp=mpp or sample.mpp) for sample in found.dataset.samples)
-    dataset = replace(found.dataset, name=name, samples=samples)
-    if any(sample.image.resolve().is_relative_to(out) for sample in samples):
+    dataset = replace(with_pixel_size(found.dataset, mpp), name=name)
+    if any(sample.image.resolve().is_relative_to(out) for sample in dataset.samples):
         raise NusegError(f"{out} holds the images that are to be prepared. Choose another folder.")
     refuse(name, [*found.problems, *_unfit_for_benchmark(dataset), *inspect(dataset).problems])
 
@@ -137,10 +134,10 @@ def _write(dataset: DataSet, folder: Path) -> None:
         image = read_image(sample.image)
         labels = read_labels(sample.mask, image.shape)
         mpp = sample.mpp
-        if mpp and abs(mpp / MPP - 1) > MPP_TOLERANCE:
-            image = rescale(image, mpp / MPP)
-            labels = renumber(rescale(labels, mpp / MPP, labels=True))
-            mpp = MPP
+        if mpp and abs(mpp / USUAL_MPP - 1) > MPP_TOLERANCE:
+            image = rescale(image, mpp / USUAL_MPP)
+            labels = renumber(rescale(labels, mpp / USUAL_MPP, labels=True))
+            mpp = USUAL_MPP
         tifffile.imwrite(
             folder / "images" / f"{sample.name}.tif", image, photometric="rgb", metadata=None
         )
@@ -161,7 +158,7 @@ def _write(dataset: DataSet, folder: Path) -> None:
         "name": dataset.name,
         "licence": dataset.licence,
         "generated": dataset.generated,
-        "mpp": MPP if all(sample.mpp for sample in dataset.samples) else None,
+        "mpp": USUAL_MPP if all(sample.mpp for sample in dataset.samples) else None,
         "patients_known": all(sample.patient for sample in dataset.samples),
         "checksum": checksum.hexdigest(),
         "images": entries,

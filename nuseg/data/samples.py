@@ -1,10 +1,14 @@
 """What a data set is, wherever its files came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
+
+import numpy as np
 
 Role = Literal["train", "validation", "test"]
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -27,3 +31,9 @@ class DataSet:
     samples: tuple[Sample, ...]
     licence: str = "not stated"
     generated: bool = False
+
+
+def evenly_spread(items: Sequence[Item], most: int) -> list[Item]:
+    """Up to `most` of `items`, from first to last, and so not picked by how they look."""
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[place] for place in places]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from nuseg.data.samples import DataSet
 from nuseg.errors import NusegError
+from nuseg.phrases import counted
 
 _LISTED = 50
 
@@ -25,13 +26,5 @@ def refuse(name: str, problems: Sequence[str]) -> None:
     lines = [f"- {problem}" for problem in problems[:_LISTED]]
     if len(problems) > _LISTED:
         lines.append(f"- {len(problems) - _LISTED} more, which `nuseg check` lists.")
-    raise NusegError("\n".join([f"Data set '{name}' has {counted(problems, 'problem')}:", *lines]))
-
-
-def counted(things: Sequence[object], noun: str) -> str:
-    return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"
-
-
-def some(names: Sequence[str], shown: int = 10) -> str:
-    rest = f" and {len(names) - shown:,} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + rest
+    heading = f"Data set '{name}' has {counted(len(problems), 'problem')}:"
+    raise NusegError("\n".join([heading, *lines]))

@@ -11,6 +11,7 @@ from nuseg.data.images import image_mpp, is_slide, read_image
 from nuseg.data.samples import Sample
 from nuseg.data.slides import Box, Picture, Raster, Size, open_slide
 from nuseg.errors import NusegError
+from nuseg.phrases import some
 
 SQUARE = 256
 # At this pixel size a nucleus is still two pixels wide, while the sensor's noise is gone.
@@ -81,9 +82,8 @@ def sample_tiles(
             if taken[index] >= len(boxes):
                 del taken[index]
     if count and not tiles:
-        names = ", ".join(str(sample.image) for sample in samples[:3])
         raise NoTissueError(
-            f"Found only blank glass in {names}{' and the rest' if len(samples) > 3 else ''}. "
+            f"Found only blank glass in {some([str(sample.image) for sample in samples], 3)}. "
             "Give bright-field images or slides of stained tissue."
         )
     return tiles

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nuseg.atomic import write_text
+from nuseg.data.samples import evenly_spread
 from nuseg.data.slides import Picture
 from nuseg.inference.detection import label_map
 from nuseg.inference.outlines import trace
@@ -30,12 +31,8 @@ class _Row:
 def write_comparison(
     before: Segmenter, after: Segmenter, tiles: Sequence[np.ndarray], path: Path
 ) -> None:
-    """Write a self-contained page of uint8 (h, w, 3) `tiles`, which are at the models' pixel size.
-
-    It shows up to MOST_TILES, evenly spread over the sequence and so not picked by their result.
-    """
-    shown = np.linspace(0, len(tiles) - 1, min(len(tiles), MOST_TILES)).round().astype(int)
-    rows = [_compare(before, after, tiles[index]) for index in shown]
+    """Write a self-contained page of some uint8 (h, w, 3) `tiles`, at the models' pixel size."""
+    rows = [_compare(before, after, tile) for tile in evenly_spread(tiles, MOST_TILES)]
     page = render_page(
         Path(__file__).with_name("comparison.html"),
         rows=rows,

@@ -7,6 +7,8 @@ same nuclei as the whole image away from the tile's edge.
 import cv2
 import numpy as np
 
+from nuseg.data.histology import USUAL_MPP
+
 SMALLEST_NUCLEUS_UM2 = 4.0
 # Smaller than a lymphocyte, and more often a stain or a fibre if the network gave it no core.
 SMALLEST_WITHOUT_CORE_UM2 = 12.0
@@ -20,7 +22,7 @@ DEPTH_STEPS_PER_UM = 16
 
 
 def split_nuclei(
-    foreground: np.ndarray, cores: np.ndarray | None = None, mpp: float = 0.25
+    foreground: np.ndarray, cores: np.ndarray | None = None, mpp: float = USUAL_MPP
 ) -> np.ndarray:
     """Number the nuclei of a bool (H, W) mask from 1, as int32 (H, W).
 

@@ -3,11 +3,10 @@
 import cv2
 import numpy as np
 
+from nuseg.data.histology import STAINS
 from nuseg.inference.outlines import Outlines
 
-# Ruifrok and Johnston 2001: the RGB optical density of a unit of hematoxylin, and of eosin.
-_STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
-_UNMIXING = np.linalg.pinv(_STAINS / np.linalg.norm(_STAINS, axis=1, keepdims=True))
+_UNMIXING = np.linalg.pinv([np.divide(stain, np.linalg.norm(stain)) for stain in STAINS[:2]])
 _OPTICAL_DENSITY = -np.log10(np.maximum(np.arange(256), 1) / 255)
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from nuseg.data.histology import USUAL_MPP
 from nuseg.data.slides import Box, Raster
 from nuseg.data.tissue import SQUARE, occupied_squares
 from nuseg.errors import NusegError
@@ -22,7 +23,6 @@ TILE = 1024
 REACH_UM = 32.0
 # What a window cuts off is wider than this if its centre is owned, so every window drops it.
 WIDEST_NUCLEUS_UM = 56.0
-USUAL_MPP = 0.25
 LONGEST_SIDE = 500_000
 
 # A box, and the masks of it.

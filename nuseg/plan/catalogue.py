@@ -164,10 +164,9 @@ def _attributes(file: Path, files: dict[str, Path]) -> tuple[dict[str, Any], dic
         facts, settings = _attributes(_parent_file(module, definition, files), files)
     for name, value, annotation in _assignments(definition):
         is_setting = name in settings or (annotation and "ClassVar" not in annotation)
+        kind = settings if is_setting and name not in facts else facts
         with contextlib.suppress(ValueError):
-            (settings if is_setting and name not in facts else facts)[name] = ast.literal_eval(
-                value
-            )
+            kind[name] = ast.literal_eval(value)
     return facts, settings
 
 

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nuseg.errors import NusegError
-
-_LITTER = ("thumbs.db", "desktop.ini", "__macosx")
+from nuseg.litter import is_litter
 
 
 def inventory(paths: Iterable[Path], skip: Path, read_up_to: int = 0) -> str:
@@ -36,12 +35,8 @@ def files_in(folder: Path, skip: Path) -> list[Path]:
     found, seen = [], {skip.resolve(), folder.resolve()}
     for parent, folders, files in os.walk(folder, followlinks=True):
         # `seen` ends any loop of links.
-        places = {name: Path(parent, name).resolve() for name in _without_litter(folders)}
+        places = {name: Path(parent, name).resolve() for name in folders if not is_litter(name)}
         folders[:] = [name for name, place in places.items() if place not in seen]
         seen.update(places.values())
-        found += [Path(parent, name) for name in _without_litter(files)]
+        found += [Path(parent, name) for name in files if not is_litter(name)]
     return sorted(file for file in found if file.is_file())
-
-
-def _without_litter(names: Iterable[str]) -> list[str]:
-    return [name for name in names if name[0] not in ".~" and name.lower() not in _LITTER]

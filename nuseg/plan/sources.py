@@ -25,6 +25,7 @@ _INERT = (
     "nuseg.errors",
     "nuseg.locations",
     "nuseg.pages",
+    "nuseg.phrases",
     "nuseg.plan",
     "nuseg.progress",
     "nuseg.spreadsheet",

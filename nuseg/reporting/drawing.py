@@ -11,6 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from nuseg.atomic import atomic_path, write_text
+from nuseg.phrases import counted
 from nuseg.reporting import wording
 from nuseg.reporting.study import FIGURE_INDEX, Study
 
@@ -67,7 +68,7 @@ def write_figures(study: Study, makers: Mapping[str, Callable[[], Drawing]], fol
 
 def _footer(study: Study) -> str:
     """A figure travels without its report, so it says itself what it rests on."""
-    repeats = wording.counted(study.repeats, "repeat")
+    repeats = counted(study.repeats, "repeat")
     partial = any(len(study.tables[name]) < full for name, full in study.full_rows.items())
     extent = ", partial results" if partial or study.repeats < study.full_repeats else ""
     text = f"Recipe {study.recipe}, {repeats}{extent}. {wording.generated_tissue(study)}"

@@ -9,6 +9,7 @@ from nuseg.atomic import write_text
 from nuseg.data.images import read_image
 from nuseg.errors import NusegError
 from nuseg.pages import data_uri, render_page
+from nuseg.phrases import counted
 from nuseg.reporting import wording
 from nuseg.reporting.agreement import agreement_sheets, agreements, differing_settings
 from nuseg.reporting.claims import CLAIMS, claims_frame, rule_on
@@ -27,6 +28,7 @@ def write_page(
         TEMPLATE,
         study=study,
         wording=wording,
+        counted=counted,
         rulings=[[rule_on(study, claim, pair) for pair in study.pairs] for claim in CLAIMS],
         tables={table: table_sheets(study, table) for table in study.tables},
         figures=_figures(folder / "figures"),

@@ -13,7 +13,7 @@ from nuseg.data.decoding import decode
 from nuseg.data.images import read_image
 from nuseg.data.labels import read_labels
 from nuseg.data.prepared import open_prepared
-from nuseg.data.samples import Sample
+from nuseg.data.samples import Sample, evenly_spread
 from nuseg.plan.grid import Grid, Pair
 from nuseg.plan.rows import Row
 from nuseg.reporting import wording
@@ -59,9 +59,7 @@ def domains(study: Study, grid: Grid) -> Drawing:
         raise LeftOut("It needs a finished row.")
     blocks = {}
     for name in dict.fromkeys(name for pair in study.pairs for name in pair):
-        samples = list(_samples(grid, name).values())
-        places = np.linspace(0, len(samples) - 1, min(DOMAIN_EXAMPLES, len(samples))).round()
-        chosen = [samples[int(place)] for place in places]
+        chosen = evenly_spread(list(_samples(grid, name).values()), DOMAIN_EXAMPLES)
         blocks[wording.dataset_name(name)] = [(s.name, _corner(s)) for s in chosen]
     # One size for all, so that nuclei can be compared across domains.
     side = min(min(pixels.shape[:2]) for block in blocks.values() for _, pixels in block)

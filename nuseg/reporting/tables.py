@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from nuseg.atomic import write_text
+from nuseg.phrases import counted
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
 from nuseg.plan.specs import SELECTIONS
@@ -115,9 +116,9 @@ def _headline(iou: Comparison) -> Sheet:
     images = len(set(study.direction(iou.pair).tested.get_level_values("image")))
     notes = [
         f"Recipe {study.recipe}, {study.steps} steps, final weights. Mean of "
-        f"{wording.counted(images, 'test image')} from "
-        f"{wording.counted(design.patients, 'patient')}, "
-        f"{wording.counted(study.repeats, 'repeat')}."
+        f"{counted(images, 'test image')} from "
+        f"{counted(design.patients, 'patient')}, "
+        f"{counted(study.repeats, 'repeat')}."
     ]
     if iou.noise.known:
         notes.append(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nuseg.phrases import counted
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
 from nuseg.reporting.intervals import Estimate
@@ -39,10 +40,6 @@ def table_title(table: str) -> str:
 def row_name(row: Row) -> str:
     partly_labelled = row.labelled_pct and row.group != "ceiling"
     return f"{row.label}, {row.labelled_pct}% labels" if partly_labelled else row.label
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def show_mean(metric: Metric, mean: Estimate) -> str:

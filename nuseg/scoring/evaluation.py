@@ -49,13 +49,11 @@ def evaluate(
     return scores
 
 
-def score_files(
-    predicted: Path, truth: Path, cores: Path | None = None, mpp: float = 0.25
-) -> dict[str, float]:
+def score_files(predicted: Path, truth: Path, cores: Path | None = None) -> dict[str, float]:
     """The metrics of one predicted mask.
 
     Instance labels are taken as they are. A binary mask is split into nuclei first, from the mask
-    in `cores` if there is one, at `mpp` microns per pixel.
+    in `cores` if there is one, at the usual pixel size.
     """
     # Outlines have no size of their own, so they are drawn at that of the other mask.
     if not is_outline_file(predicted):
@@ -72,7 +70,7 @@ def score_files(
     foreground = instances > 0
     if not has_instances:
         seeds = read_labels(cores, true.shape) > 0 if cores else None
-        instances = split_nuclei(foreground, seeds, mpp)
+        instances = split_nuclei(foreground, seeds)
     return score_image(foreground, instances, true)
 
 

@@ -1,13 +1,12 @@
 """Each loss term's value at each step."""
 
-import csv
-import io
 import math
 
 import torch
 
 from nuseg.errors import NusegError
 from nuseg.methods.base import Terms
+from nuseg.spreadsheet import csv_text
 
 
 class History:
@@ -38,9 +37,8 @@ class History:
 
     def to_csv(self) -> str:
         names = dict.fromkeys(name for row in self.rows for name in row)
-        text = io.StringIO()
-        writer = csv.DictWriter(text, ["step", *names], lineterminator="\n")
-        writer.writeheader()
-        for step, row in enumerate(self.rows, start=1):
-            writer.writerow({"step": step} | {name: f"{value:.6g}" for name, value in row.items()})
-        return text.getvalue()
+        lines = [
+            [str(step), *(f"{row[name]:.6g}" if name in row else "" for name in names)]
+            for step, row in enumerate(self.rows, start=1)
+        ]
+        return csv_text([["step", *names], *lines])

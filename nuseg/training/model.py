@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,13 @@ class Model:
     def masks(self, images: NDArray[np.uint8]) -> NDArray[np.bool_]:
         """(N, C, H, W): nuclei, then their cores if the model learned boundaries."""
         return (self.logits(images) > 0).cpu().numpy()
+
+
+def own_standardiser(images: Iterable[NDArray[np.uint8]], device: torch.device) -> Standardiser:
+    """Under `standardise: own`, the input scaling of a data set that training did not see."""
+    own = Standardiser()
+    own.fit([torch.tensor(image).permute(2, 0, 1) for image in images], per_channel=False)
+    return own.to(device)
 
 
 def inference_state(method: Method) -> dict[str, Tensor]:

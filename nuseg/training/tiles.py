@@ -11,9 +11,9 @@ from nuseg.data.labelled_slides import is_labelled_in_part, labelled_slide_tiles
 from nuseg.data.labels import read_labels
 from nuseg.data.samples import DataSet, Sample
 from nuseg.data.slides import SAME_SCALE
-from nuseg.data.survey import counted
 from nuseg.data.tissue import NoTissueError, open_raster, sample_tiles
 from nuseg.errors import NusegError
+from nuseg.phrases import counted
 from nuseg.training.domain import Tile
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def mention_unknown_pixel_sizes(dataset: DataSet, mpp: float | None, remedy: str
     if mpp and (unknown := [sample for sample in dataset.samples if not _mpp(sample)]):
         log.warning(
             "'%s' has %s with no pixel size, taken to be at the model's %.3g µm. If not, %s.",
-            *(dataset.name, counted(unknown, "image"), mpp, remedy),
+            *(dataset.name, counted(len(unknown), "image"), mpp, remedy),
         )
 
 

@@ -6,8 +6,9 @@ import torch
 from scipy import ndimage
 from scipy.special import expit
 
+from nuseg.data.histology import STAINS
 from nuseg.methods import optics
-from nuseg.methods.colour import STAINS, Palette, StainJitter
+from nuseg.methods.colour import Palette, StainJitter
 from nuseg.methods.stain_teacher import hide_squares
 from nuseg.training.domain import Tile
 

@@ -11,7 +11,7 @@ from PIL import Image
 from nuseg.data.labels import read_labels
 from nuseg.errors import NusegError
 from nuseg.plan.rows import Row
-from nuseg.reporting import plots
+from nuseg.reporting import curves, plots
 from nuseg.reporting.collection import collect
 from nuseg.reporting.drawing import LeftOut
 from nuseg.reporting.outputs import report
@@ -101,7 +101,7 @@ def test_label_fractions_start_from_the_unsupervised_form(whole_study):
 
 def test_rows_without_records_are_left_out_of_time_and_curves(whole_study):
     study = replace(whole_study, runs=whole_study.runs[:0], curves=whole_study.curves[:0])
-    for plot in (plots.accuracy_and_time, plots.validation_curves, plots.loss_curves):
+    for plot in (plots.accuracy_and_time, curves.validation_curves, curves.loss_curves):
         with pytest.raises(LeftOut):
             plot(study)
 

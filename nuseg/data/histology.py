@@ -1,0 +1,6 @@
+"""Facts of H&E slides that several stages rely on."""
+
+# Microns per pixel of a 40x scan: the benchmark's scale, and that of whatever states none.
+USUAL_MPP = 0.25
+# Haematoxylin, eosin and a third stain, as rows of optical density (Ruifrok and Johnston, 2001).
+STAINS = ((0.65, 0.70, 0.29), (0.07, 0.99, 0.11), (0.27, 0.57, 0.78))
