@@ -111,7 +111,7 @@ recipes:
     snapshots: 10
     backbones:
       unet: {architecture: unet}
-      fcn: {architecture: fcn8s}
+      fcn: {architecture: fcn8s, norm: batch, head_scale: 0.01, prior: 0.1}
       unetpp: {architecture: unetpp}
       transunet: {architecture: transunet}
 

@@ -11,7 +11,11 @@ from nuseg.networks.segmenter import Segmenter
 
 
 class FCN8s(Segmenter):
-    """Scores at strides 32, 16 and 8 are summed. The trunk is VGG-16, or a named timm encoder."""
+    """Scores at strides 32, 16 and 8 are summed. The trunk is VGG-16, or a named timm encoder.
+
+    From scratch, one step of Adam moves the wide head's score by about 10, which saturates the Dice
+    loss for good. `head_scale` damps that score.
+    """
 
     stride = 32
     context = 224
@@ -24,6 +28,7 @@ class FCN8s(Segmenter):
         norm: str = "none",
         encoder: str | None = None,
         pretrained: bool = True,
+        head_scale: float = 1.0,
     ) -> None:
         super().__init__()
         self.encoder = Encoder(encoder, self.stride, pretrained) if encoder else VGG16(width, norm)
@@ -44,6 +49,7 @@ class FCN8s(Segmenter):
             )
             for channels in (sixteenth, eighth)
         )
+        self.head_scale = head_scale
         self.bottleneck_channels = deepest
         self.decoded_channels = (outputs, outputs)
 
@@ -51,7 +57,7 @@ class FCN8s(Segmenter):
         return self.encoder(image)[-3:]
 
     def decode(self, features: list[Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        scores = [self.classifier(features[-1])]
+        scores = [self.head_scale * self.classifier(features[-1])]
         for score, skip in zip(self.skip_scores, features[-2::-1], strict=True):
             scores.append(score(skip) + F.interpolate(scores[-1], skip.shape[2:], mode="bilinear"))
         return scores[-1], (scores[-2], scores[-1])

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from nuseg.errors import NusegError
+from nuseg.plan.config import load_config
 from nuseg.training import checkpoints
 from nuseg.training.devices import free_gpu, memory_advice, work_clock
 from nuseg.training.loop import fit
@@ -201,3 +202,12 @@ def test_a_lone_thread_is_not_charged_for_waiting(monkeypatch, threads, counts_w
     started = clock()
     time.sleep(0.2)
     assert (clock() - started >= 0.19) == counts_waiting
+
+
+def test_the_paper_recipes_fcn_does_not_saturate(make_trainer):
+    backbone = load_config()["recipes"]["paper"]["backbones"]["fcn"] | {"width": 16, "hidden": 2048}
+    trainer = make_trainer("source_only", recipe="paper", steps=8, backbone=backbone)
+    for _ in range(8):
+        trainer.step()
+    logits = trainer.method.segmenter(trainer.batch().source.image).logits
+    assert logits.mean().abs() < 5
