@@ -205,7 +205,7 @@ def test_a_lone_thread_is_not_charged_for_waiting(monkeypatch, threads, counts_w
 
 
 def test_the_paper_recipes_fcn_does_not_saturate(make_trainer):
-    backbone = load_config()["recipes"]["paper"]["backbones"]["fcn"] | {"width": 16, "hidden": 2048}
+    backbone = load_config()["recipes"]["paper"]["backbones"]["fcn"] | {"width": 32}
     trainer = make_trainer("source_only", recipe="paper", steps=8, backbone=backbone)
     for _ in range(8):
         trainer.step()
