@@ -19,7 +19,8 @@ class QuickBlock(ConvNeXtBlock):
         positions = _normalised(self.conv_dw(maps).movedim(1, -1), self.norm)
         hidden = self.mlp.act(F.linear(positions, widen.weight.flatten(1), widen.bias))
         # The layer scale joins the layer before it, which saves a pass over the maps.
-        assert self.gamma is not None and narrow.bias is not None
+        assert self.gamma is not None
+        assert narrow.bias is not None
         weight, bias = narrow.weight.flatten(1) * self.gamma[:, None], narrow.bias * self.gamma
         return self.shortcut(maps) + F.linear(hidden, weight, bias).movedim(-1, 1)
 
