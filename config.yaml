@@ -55,6 +55,7 @@ recipes:
     settings:             # changes to methods' settings in this recipe alone
       endouda: {tile: 16, search_steps: 3}
       stain_teacher: {warm_up: 0.6, least_warm_up_steps: 0, teacher_momentum: 0.9}
+      unimatch: {jitter: 0.1}   # at the published strength, so small a network finds no nuclei
       # In so few steps, the reconstruction network learns nothing at the published rate.
       cellseg_uda: {auxiliary_rate: 0.02}
       cellseg_ssda: {auxiliary_rate: 0.02}

@@ -87,7 +87,8 @@ def test_a_nucleus_broken_by_coarser_pixels_stays_one_polygon(model):
     class ThinNeck(type(model)):
         def masks(self, images):
             masks = np.zeros((1, 2, *images.shape[1:3]), bool)
-            masks[0, :, 8:40, 8:40] = masks[0, 0, 8:40, 60:80] = masks[0, 0, 20, 8:80] = True
+            # The far piece is too shallow and too near to be a nucleus of its own.
+            masks[0, :, 8:40, 8:40] = masks[0, 0, 20:24, 44:48] = masks[0, 0, 20, 8:48] = True
             return masks
 
     image = np.random.default_rng(0).integers(0, 255, (30, 30, 3), np.uint8)

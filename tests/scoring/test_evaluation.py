@@ -88,9 +88,18 @@ def test_a_binary_mask_is_split_and_instance_labels_are_not(tmp_path):
     write_labels(truth, TOUCHING)
     write_labels(merged, (TOUCHING > 0).astype(int))
     binary = save_binary(tmp_path / "binary.png", TOUCHING > 0)
-    one_core = save_binary(tmp_path / "cores.png", LEFT < 5)
     assert score_files(binary, truth)["pq"] > 0.95
-    assert score_files(merged, truth)["aji"] == score_files(binary, truth, one_core)["aji"] == 0.5
+    assert score_files(merged, truth)["aji"] == 0.5
+
+
+def test_cores_part_a_binary_mask_that_has_no_neck(tmp_path):
+    truth = tmp_path / "truth.tif"
+    halves = np.where(np.hypot((X - 45) / 2, Y - 30) < 12, 1 + (X >= 45), 0)
+    write_labels(truth, halves)
+    binary = save_binary(tmp_path / "binary.png", halves > 0)
+    cores = save_binary(tmp_path / "cores.png", np.hypot(abs(X - 45) - 11, Y - 30) <= 8)
+    assert score_files(binary, truth)["aji"] == 0.5
+    assert score_files(binary, truth, cores)["aji"] > 0.9
 
 
 def test_outlines_are_drawn_at_the_other_masks_size(tmp_path):
