@@ -126,7 +126,7 @@ def oracle_selection(study: Study) -> Drawing:
 def accuracy_and_time(study: Study) -> Drawing:
     styles = row_styles(table1_rows(study))
     timed = study.runs[study.runs.train_seconds > 0]
-    seconds = timed.groupby("training").train_seconds.mean()
+    seconds = timed.groupby("training").train_seconds.min()
     figure, panels = by_direction(study, legend_height(styles))
     shown = set()
     for pair, axes in zip(study.pairs, panels, strict=True):
@@ -143,7 +143,7 @@ def accuracy_and_time(study: Study) -> Drawing:
     mixed = " Times from different machines are not comparable." if len(machines) > 1 else ""
     return Drawing(
         figure,
-        "IoU against the time of one training, test-time steps aside. "
+        "IoU against the training time of the quickest repeat, test-time steps aside. "
         f"Timed on {'; '.join(machines)}.{mixed}",
     )
 
