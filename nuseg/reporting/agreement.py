@@ -14,6 +14,8 @@ from nuseg.reporting.sheets import Entry, Sheet
 from nuseg.reporting.study import Study
 
 HEADER = ["Method", "Your IoU %", "Published", "Difference", "Expected spread", "Outcome"]
+# In IoU: about twice what seeds gave on one fold (docs/results.md).
+MOST_RUN_NOISE = 0.02
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def agreements(study: Study, published: Study) -> list[Agreement]:
                 reference = Comparison(published, table, pair)
                 before = reference.scores(row)[theirs.tested.get_indexer(shared)]
                 now = ours.scores[row, "last"][IOU.name][ours.tested.get_indexer(shared)]
-                difference = reference.noise.retrained(design, now - before)
+                difference = reference.noise.retrained(design, now - before, MOST_RUN_NOISE)
                 found.append(Agreement(row, pair, design.mean(now), difference))
     return found
 

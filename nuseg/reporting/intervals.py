@@ -120,15 +120,18 @@ class Noise:
     def difference(self, scores: np.ndarray, reference: np.ndarray) -> Estimate:
         return self._estimate(scores - reference, runs=2)
 
-    def retrained(self, design: Design, differences: np.ndarray) -> Estimate:
+    def retrained(self, design: Design, differences: np.ndarray, most: float = np.inf) -> Estimate:
         """A row's difference from itself trained again, on the same images: run noise alone.
 
         The whole interaction is used. It bounds that noise from above, and is never zero by chance.
+        But it also holds how methods suit folds, which retraining repeats, so `most` caps the
+        standard deviation of a run.
         """
         value = design.mean(differences)
         if not self.known:
             return Estimate(value)
-        return Estimate(value, np.sqrt(2 * self.interaction * design.run_share), self.run_freedom)
+        variance = min(self.interaction, most**2)
+        return Estimate(value, np.sqrt(2 * variance * design.run_share), self.run_freedom)
 
     def _estimate(self, scores: np.ndarray, runs: int) -> Estimate:
         design = self.design

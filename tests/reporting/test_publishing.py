@@ -129,3 +129,13 @@ def test_one_published_repeat_judges_nothing(simulate):
     found = agreements(ours, theirs)
     assert len(found) == 6
     assert not any(agreement.judged or agreement.outside for agreement in found)
+
+
+def test_against_the_published_grid_a_row_ten_points_down_is_flagged():
+    published = Study.load(BUNDLED / "results/published/fast")
+    scores = published.scores[published.scores.repeat == 0]
+    fall = scores.method.map({"nuseg_uda": 0.1, "mani": 0.02}).fillna(0)
+    mine = replace(published, repeats=1, scores=scores.assign(iou=scores.iou - fall))
+    flagged = [found for found in agreements(mine, published) if found.outside]
+    assert {found.row.method for found in flagged} == {"nuseg_uda"}
+    assert sum(found.row == Row("nuseg_uda") for found in flagged) == 2

@@ -11,6 +11,8 @@ import pytest
 import tifffile
 from PIL import Image
 
+from nuseg.locations import BUNDLED
+
 METHODS = "methods=[source_only,cellseg_uda,otsu]"
 CONFIG = ["--config", "recipe=demo", "steps=4", METHODS]
 FLOOR = "demo_a/source_only/repeat0"
@@ -196,3 +198,16 @@ def test_many_slides_get_one_job_each(moved):
     (folder / "broken.png").write_text("not an image")
     assert "broken.png" in moved.run("--cores", 1, *arguments, succeeds=False)
     assert (moved.path / "nuclei/outlines/third.geojson").is_file()
+
+
+def test_the_published_tables_are_redrawn_without_data_or_training(project):
+    committed = BUNDLED / "results/published/paper"
+    copy = project.path / "results/published/paper"
+    shutil.copytree(committed, copy)
+    for _ in range(2):
+        shutil.rmtree(copy / "tables")
+        project.run("published", "--cores", "1")
+        assert (copy / "tables/table1.md").read_bytes() == (
+            committed / "tables/table1.md"
+        ).read_bytes()
+    assert not (project.path / "results/data").exists()

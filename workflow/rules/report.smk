@@ -102,3 +102,16 @@ rule report:
         LAYOUT.scores if SCORES_DELETED or REMOTE_STORAGE else [],
         [file for table in GRID.tables for file in table_files(table)],
         JOBS.splits(JOBS.runs),
+
+
+# No outputs: Snakemake would delete the committed files before redrawing them.
+rule published:
+    log:
+        JOBS.results / "logs" / "published.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    message:
+        "Redraw the published results"
+    shell:
+        "nuseg report redraw &> {log:q}"
