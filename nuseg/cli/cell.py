@@ -46,10 +46,12 @@ def cell(
     elif source and target and method:
         from nuseg.plan.config import load_config
         from nuseg.plan.grid import Grid
+        from nuseg.plan.overlaps import require_apart
         from nuseg.plan.rows import Row
 
         given = {"recipe": recipe, "steps": steps, "results": results}
         grid = Grid(load_config({key: value for key, value in given.items() if value}))
+        require_apart(grid)
         row = Row(method, variant, backbone, labelled_pct)
         run, layout = find_cell(grid, row, source, target, repeat).run, grid.layout
         prepare_data(grid, run)

@@ -20,6 +20,9 @@ from nuseg.data.survey import Survey
 from nuseg.errors import NusegError
 from nuseg.phrases import counted, some
 
+IMAGE_FOLDERS, MASK_FOLDERS = ("images", "image"), ("masks", "mask", "labels")
+# Windows hides extensions, so a typed one is often doubled.
+SHEET_NAMES = ("samples.csv", "samples.tsv", "samples.csv.csv", "samples.csv.txt")
 _READ_SUFFIXES = IMAGE_SUFFIXES | SLIDE_SUFFIXES | OUTLINE_SUFFIXES
 _OTHER_SHEETS = ("samples.xlsx", "samples.xls", "samples.ods", "samples.numbers")
 
@@ -33,8 +36,8 @@ def survey_file(path: Path) -> Survey:
 def survey_folder(root: Path) -> Survey:
     """Reads names, the sheet and image headers, but no pixels, so one bad file stops nothing."""
     entries = {fold(path.name): path for path in list_folder(root)}
-    image_folder = _first(entries, "images", "image") or root
-    mask_folder = _first(entries, "masks", "mask", "labels")
+    image_folder = _first(entries, *IMAGE_FOLDERS) or root
+    mask_folder = _first(entries, *MASK_FOLDERS)
     images = find_images(image_folder)
     masks = find_masks(mask_folder) if mask_folder else []
     beside = _masks_among(images)
@@ -82,8 +85,7 @@ def _first(entries: dict[str, Path], *names: str) -> Path | None:
 
 
 def _sheet(entries: dict[str, Path]) -> Path | None:
-    # Windows hides extensions, so a typed one is often doubled.
-    return _first(entries, "samples.csv", "samples.tsv", "samples.csv.csv", "samples.csv.txt")
+    return _first(entries, *SHEET_NAMES)
 
 
 def _rows(entries: dict[str, Path]) -> tuple[list[Row], list[str]]:

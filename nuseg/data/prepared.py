@@ -19,6 +19,7 @@ from nuseg.data.histology import USUAL_MPP
 from nuseg.data.images import is_slide, read_image, rescale
 from nuseg.data.labels import read_labels, write_labels
 from nuseg.data.masks import renumber
+from nuseg.data.ownership import MARKER, mark_as_ours, require_ours
 from nuseg.data.samples import DataSet, Sample
 from nuseg.data.survey import Survey, refuse
 from nuseg.errors import NusegError
@@ -28,8 +29,6 @@ from nuseg.spreadsheet import as_text
 MPP_TOLERANCE = 0.15
 FORMAT = 1
 INDEX = "dataset.json"
-# Lists the files written. The index cannot, since Snakemake deletes it before running a rule again.
-_MARKER = ".nuseg-prepared"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -39,7 +38,7 @@ def prepare(source: str, out: Path, name: str, mpp: float | None = None) -> None
     from nuseg.data.sources import survey, with_pixel_size
 
     out = Path(out).resolve()
-    _require_replaceable(out)
+    require_ours(out, "Move them, or choose a new or empty folder.")
     found = survey(source)
     dataset = replace(with_pixel_size(found.dataset, mpp), name=name)
     if any(sample.image.resolve().is_relative_to(out) for sample in dataset.samples):
@@ -72,7 +71,7 @@ def open_prepared(folder: Path) -> DataSet:
 
 def describe_prepared(folder: Path, found: Survey) -> Survey:
     """A prepared folder is an ordinary one, whose index adds a name and a licence."""
-    if not ((folder / _MARKER).exists() and (folder / INDEX).exists()):
+    if not ((folder / MARKER).exists() and (folder / INDEX).exists()):
         return found
     return replace(found, dataset=replace(open_prepared(folder), samples=found.dataset.samples))
 
@@ -86,24 +85,6 @@ def read_index(folder: Path) -> dict[str, Any]:
     if not isinstance(index, dict) or index.get("format") != FORMAT:
         raise NusegError(f"{folder / INDEX} is not in this version's format. {remedy}")
     return index
-
-
-def _require_replaceable(out: Path) -> None:
-    """Only files that an earlier `prepare` wrote may be deleted."""
-    if out.is_file():
-        raise NusegError(f"{out} is a file. Choose a new or empty folder.")
-    marker = out / _MARKER
-    ours = json.loads(marker.read_bytes()) if marker.exists() else []
-    foreign = _files(out) - {*ours, _MARKER, ".snakemake_timestamp", ".DS_Store"}
-    if foreign:
-        raise NusegError(
-            f"{out} holds files that nuseg did not write: {some(sorted(foreign), 3)}. "
-            "Move them, or choose a new or empty folder."
-        )
-
-
-def _files(folder: Path) -> set[str]:
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
 
 
 def _unfit_for_benchmark(dataset: DataSet) -> list[str]:
@@ -164,7 +145,7 @@ def _write(dataset: DataSet, folder: Path) -> None:
         "images": entries,
     }
     (folder / INDEX).write_text(json.dumps(index, indent=1) + "\n")
-    (folder / _MARKER).write_text(json.dumps(sorted(_files(folder))))
+    mark_as_ours(folder)
 
 
 def _write_sheet(entries: list[dict[str, Any]], path: Path) -> None:

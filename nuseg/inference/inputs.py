@@ -5,17 +5,19 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from nuseg.data.folders import survey_file, survey_folder
+from nuseg.data.folders import IMAGE_FOLDERS, survey_file, survey_folder
 from nuseg.data.images import find_files, find_images
 from nuseg.data.pairing import group_by_stem, stem_key
 from nuseg.data.samples import Sample
 from nuseg.data.slides import require_believable
 from nuseg.data.survey import refuse
 from nuseg.errors import NusegError
+from nuseg.inference.destination import require_apart
+from nuseg.inference.outputs import SUFFIXES
 
 
 def find_inputs(paths: Sequence[Path], out: Path, mpp: float | None = None) -> list[Sample]:
-    """Each image and slide in `paths`, once. `mpp` overrides samples.csv, and that the file's own.
+    """Each image and slide in `paths`, once. With `mpp` given, faults in samples.csv do not matter.
 
     A file named alone still obeys its folder's sheet, so one job per file equals one for them all.
     """
@@ -27,9 +29,9 @@ def find_inputs(paths: Sequence[Path], out: Path, mpp: float | None = None) -> l
     @cache
     def in_sheet(folder: Path) -> dict[Path, Sample]:
         root = _root(folder)
-        if mpp or not folder.is_dir() or not find_files(root, {".csv", ".tsv", ".txt"}):
+        if not folder.is_dir() or not find_files(root, {".csv", ".tsv", ".txt"}):
             return {}
-        return {sample.image: sample for sample in _in_folder(root, needs_sheet=True)}
+        return {sample.image: sample for sample in _in_folder(root, needs_sheet=not mpp)}
 
     found: dict[Path, Sample] = {}
     for path in (path.expanduser() for path in paths):
@@ -42,19 +44,15 @@ def find_inputs(paths: Sequence[Path], out: Path, mpp: float | None = None) -> l
         for sample in samples:
             image = sample.image.absolute()
             listed = in_sheet(image.parent).get(image, sample)
-            found.setdefault(image, replace(sample, mpp=mpp or listed.mpp))
+            found.setdefault(image, replace(sample, mpp=listed.mpp))
 
-    if out.resolve() in {folder.resolve() for folder in {image.parent for image in found}}:
-        raise NusegError(
-            f"{out} holds inputs, and predicted masks in it would pass for their labels. "
-            "Choose another folder for --out."
-        )
+    require_apart(out, list(SUFFIXES), list(found))
     return list(found.values())
 
 
 def _root(folder: Path) -> Path:
     """Where the sheet of the images in `folder` would be."""
-    return folder.parent if folder.name.lower() in ("images", "image") else folder
+    return folder.parent if folder.name.lower() in IMAGE_FOLDERS else folder
 
 
 def _in_folder(folder: Path, needs_sheet: bool) -> list[Sample]:

@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from nuseg.atomic import atomic_path, write_text
 from nuseg.errors import NusegError
+from nuseg.inference.destination import is_inside_data_set
 
 LEDGER = ".nuseg"
 
@@ -32,13 +33,27 @@ class Record:
         return bool(self.facts) and all((self._out / name).is_file() for name in self._digests)
 
     def require_replaceable(self, names: Sequence[str]) -> None:
-        for name in () if self._overwrite else names:
+        for name in names:
             path = self._out / name
-            if path.exists() and _digest(path) not in self._digests.get(name, ()):
+            if not path.exists() or self._is_ours(name):
+                continue
+            problem = f"{path} was not written by nuseg, or has been edited since"
+            if is_inside_data_set(path):
                 raise NusegError(
-                    f"{path} was not written by nuseg, or has been edited since. "
-                    "Move it away, choose another --out, or pass --overwrite to replace it."
+                    f"{problem}, and it lies in a data set. Move it away, or choose another --out."
                 )
+            if not self._overwrite:
+                raise NusegError(
+                    f"{problem}. Move it away, choose another --out, or pass --overwrite to "
+                    "replace it."
+                )
+
+    def retire(self) -> None:
+        """Forget these results, and delete those of their files that nobody has edited."""
+        ours = [name for name in self._digests if self._is_ours(name)]
+        self._save(self._digests, {})
+        for name in ours:
+            (self._out / name).unlink()
 
     @contextmanager
     def replacing(self, names: Sequence[str]) -> Iterator[list[Path]]:
@@ -61,6 +76,10 @@ class Record:
     def finish(self, facts: Mapping[str, Any]) -> None:
         """Mark the published files as complete."""
         self._save(self._digests, facts)
+
+    def _is_ours(self, name: str) -> bool:
+        path = self._out / name
+        return path.is_file() and _digest(path) in self._digests.get(name, ())
 
     def _save(self, digests: dict[str, list[str]], facts: Mapping[str, Any]) -> None:
         self._digests, self.facts = digests, dict(facts)

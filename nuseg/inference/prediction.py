@@ -4,19 +4,21 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nuseg import __version__
-from nuseg.data.images import as_rgb, is_slide
+from nuseg.data.images import as_rgb, image_mpp, is_slide
 from nuseg.data.pairing import fold
 from nuseg.data.samples import Sample
 from nuseg.data.slides import Picture, Raster, require_believable
 from nuseg.data.tissue import open_raster
 from nuseg.errors import NusegError
 from nuseg.inference.detection import label_map
+from nuseg.inference.identity import identify
 from nuseg.inference.inputs import find_inputs
 from nuseg.inference.ledger import Ledger
 from nuseg.inference.outputs import SUFFIXES, output_names, write_outputs
@@ -28,6 +30,7 @@ from nuseg.training.devices import training_device
 from nuseg.training.model import load_model
 
 PathLike = str | os.PathLike[str]
+Facts = dict[str, Any]
 # No file's stem holds a slash.
 _SUMMARY_KEY = "/summary"
 _FAILURES_SHOWN = 10
@@ -72,11 +75,16 @@ def predict(
         ledger = Ledger(out, [*SUFFIXES, *SUMMARY_NAMES], overwrite)
         with ledger.record(_SUMMARY_KEY) as record:
             record.require_replaceable(SUMMARY_NAMES)
+        departed = [f for f in ledger.completed() if not Path(f["result"]["input"]).exists()]
         for sample in samples:
             try:
                 if stems[fold(sample.name)] > 1:
                     raise _same_stem(sample)
-                results.append(_predict_one(segmenter, sample, ledger, reporter, overwrite, tile))
+                results.append(
+                    _predict_one(
+                        segmenter, sample, mpp, ledger, departed, reporter, overwrite, tile
+                    )
+                )
             except (NusegError, OSError) as error:
                 reporter.end(f"{sample.image.name} failed. {error}")
                 note, path = str(error), str(sample.image.absolute())
@@ -104,44 +112,67 @@ def _ready(model: PathLike | Segmenter) -> Iterator[Segmenter]:
 
 
 def _predict_one(
-    model: Segmenter, sample: Sample, ledger: Ledger, reporter: Reporter, again: bool, tile: int
+    model: Segmenter,
+    sample: Sample,
+    mpp: float | None,
+    ledger: Ledger,
+    departed: list[Facts],
+    reporter: Reporter,
+    again: bool,
+    tile: int,
 ) -> Result:
     path = sample.image.absolute()
-    job = {"model": model.identity, "nuseg": __version__, "mpp": sample.mpp} | _stamp(path)
+    identity = identify(path)
+    former = [facts for facts in departed if identity.is_that_of(facts["job"])]
     with ledger.record(fold(sample.name)) as record:
-        if record.facts and not again:
-            earlier = Result(**record.facts["result"])
-            if Path(earlier.input).exists() and not path.samefile(earlier.input):
-                raise NusegError(
-                    f"The results named '{sample.name}' are those of {earlier.input}, not of "
-                    f"{path}. Rename one, choose another --out, or pass --overwrite."
-                )
-            if record.facts["job"] == job and record.is_complete():
-                reporter.end(f"{path.name}: {earlier.nuclei:,} nuclei, done earlier.")
-                return earlier
+        is_same = bool(record.facts) and identity.is_that_of(record.facts["job"])
+        if record.facts and not is_same and not again:
+            _require_same_place(sample, Path(record.facts["result"]["input"]))
+        earlier = next(iter([record.facts] if is_same else former), None)
+        job = {"model": model.identity, "nuseg": __version__} | _pixel_sizes(sample, mpp, earlier)
 
-        names = output_names(sample.name, with_mask=not is_slide(path))
-        record.require_replaceable(names)
-        with open_raster(sample.image, sample.mpp) as raster:
-            tiling = Tiling(model, raster, tile)
-            reporter.begin(path.name, tiling.squares)
-            with record.replacing(names) as drafts:
-                totals = write_outputs(tiling, drafts, reporter.advance)
-        result = _result(model, sample, raster, totals)
-        record.finish({"job": job, "result": asdict(result)})
-    reporter.end(f"{path.name}: {result.nuclei:,} nuclei.", result.note)
+        done = record.facts.get("job", {})
+        is_current = is_same and all(done[key] == job[key] for key in ("model", "nuseg", "mpp"))
+        if is_current and identity.is_unchanged_since(done) and record.is_complete() and not again:
+            result = replace(Result(**record.facts["result"]), input=str(path))
+            message, note = f"{path.name}: {result.nuclei:,} nuclei, done earlier.", ""
+        else:
+            names = output_names(sample.name, with_mask=not is_slide(path))
+            record.require_replaceable(names)
+            with open_raster(sample.image, job["mpp"]) as raster:
+                tiling = Tiling(model, raster, tile)
+                reporter.begin(path.name, tiling.squares)
+                with record.replacing(names) as drafts:
+                    totals = write_outputs(tiling, drafts, reporter.advance)
+            result = _result(model, sample, raster, totals)
+            message, note = f"{path.name}: {result.nuclei:,} nuclei.", result.note
+        record.finish({"job": job | asdict(identity), "result": asdict(result)})
+
+    # A renamed input would otherwise be counted under both names.
+    for facts in former:
+        with ledger.record(fold(facts["result"]["image"])) as record:
+            if record.facts == facts and fold(facts["result"]["image"]) != fold(sample.name):
+                record.retire()
+    reporter.end(message, note)
     return result
 
 
-def _stamp(path: Path) -> dict[str, int]:
-    """What tells a changed input, without reading gigabytes."""
-    try:
-        status = path.stat()
-    except OSError as error:
+def _require_same_place(sample: Sample, earlier: Path) -> None:
+    """Other content is the same input, edited, only where that input lay."""
+    if earlier.resolve() != sample.image.resolve():
         raise NusegError(
-            f"Cannot open {path}: {error.strerror}. Check the path and its permissions."
-        ) from error
-    return {"bytes": status.st_size, "modified": status.st_mtime_ns}
+            f"The results named '{sample.name}' are those of {earlier}, not of "
+            f"{sample.image.absolute()}. Rename one, choose another --out, or pass --overwrite."
+        )
+
+
+def _pixel_sizes(sample: Sample, given: float | None, earlier: Facts | None) -> dict[str, Any]:
+    """The pixel size to use, and the sheet's. One that was stated holds until another is."""
+    in_file = None if is_slide(sample.image) else image_mpp(sample.image)
+    listed = sample.mpp if sample.mpp != in_file else None
+    job = earlier["job"] if earlier else {}
+    newly_listed = listed if listed != job.get("listed_mpp", listed) else None
+    return {"mpp": given or newly_listed or job.get("mpp") or sample.mpp, "listed_mpp": listed}
 
 
 def _result(model: Segmenter, sample: Sample, raster: Raster, totals: dict[str, float]) -> Result:

@@ -262,15 +262,81 @@ def test_an_edited_output_is_replaced_only_on_request(model, images, out, name):
     assert (out / name).read_text() != "corrected by the user"
 
 
-def test_predictions_are_never_mixed_into_a_users_masks(model, images):
-    (images.parent / "masks").mkdir()
-    (images.parent / "masks/a.png").write_text("ground truth")
-    before = files(images.parent)
-    with pytest.raises(NusegError, match="masks exists"):
-        predict(model, images, images.parent)
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("place", [".", "images", "masks", "images/new", "link", "linked masks"])
+def test_predictions_are_never_mixed_into_a_data_set(model, images, tmp_path, place, overwrite):
+    data = tmp_path / "data"
+    shutil.copytree(images, data / "images")
+    (data / "masks").mkdir()
+    (data / "masks/a.tif").write_text("ground truth")
+    (tmp_path / "link").symlink_to(data)
+    (tmp_path / "linked masks").mkdir()
+    (tmp_path / "linked masks/masks").symlink_to(data / "masks")
+    out = (tmp_path if "link" in place else data) / place
+    for inputs in data, images:
+        with pytest.raises(NusegError, match="would pass for labels"):
+            predict(model, inputs, out, overwrite=overwrite)
+    assert files(data) == {"images/a.png", "images/b.TIFF", "masks/a.tif"}
+    assert (data / "masks/a.tif").read_text() == "ground truth"
+
+
+def test_an_unlabelled_set_gets_no_masks_by_accident(model, images):
+    with pytest.raises(NusegError, match="is a data set"):
+        predict(model, images.parent, images.parent)
+    assert not (images.parent / "masks").exists()
+
+
+def test_an_input_is_not_replaced_by_its_own_results(model, images, out):
+    (out / "masks").mkdir(parents=True)
+    content = shutil.copy(images / "b.TIFF", out / "masks/b.tif").read_bytes()
     with pytest.raises(NusegError, match="holds inputs"):
-        predict(model, images, images)
-    assert files(images.parent) == before
+        predict(model, out / "masks/b.tif", out, overwrite=True)
+    assert (out / "masks/b.tif").read_bytes() == content
+
+
+def test_overwrite_spares_a_corrected_mask_in_a_data_set(model, images, out):
+    predict(model, images, out)
+    (out / "masks/a.tif").write_text("corrected")
+    (images.parent / "samples.csv").write_text("image,mask\na.png,out/masks/a.tif\n")
+    with pytest.raises(NusegError, match="lies in a data set"):
+        predict(model, images / "a.png", out, overwrite=True)
+    assert (out / "masks/a.tif").read_text() == "corrected"
+
+
+def test_a_namesake_is_refused_even_after_the_first_has_moved(model, images, out, tmp_path):
+    for folder, name in ("p1", "a.png"), ("p2", "b.TIFF"):
+        (tmp_path / folder).mkdir()
+        Image.open(images / name).save(tmp_path / folder / "image001.png")
+    predict(model, tmp_path / "p1", out)
+    (tmp_path / "p1").rename(tmp_path / "p1 done")
+    with pytest.raises(NusegError, match=r"those of .*p1"):
+        predict(model, tmp_path / "p2", out)
+    assert len(rows(out / "nuclei/image001.csv")) == 3
+
+    model.pixels_seen = 0
+    (moved,) = predict(model, tmp_path / "p1 done", out)
+    assert (model.pixels_seen, Path(moved.input).parent.name) == (0, "p1 done")
+
+
+def test_a_renamed_input_is_counted_once_and_edits_to_its_results_stay(model, images, out):
+    predict(model, images, out, mpp=0.5)
+    (out / "outlines/a.geojson").write_text("corrected")
+    (images / "a.png").rename(images / "c.png")
+    assert [result.mpp for result in predict(model, images, out)] == [0.5, 0.5]
+    assert [name for name, _ in counts(out)] == ["b", "c"]
+    assert {name for name in files(out) if "/a." in name} == {"outlines/a.geojson"}
+
+
+def test_a_stated_pixel_size_holds_until_another_is_stated(model, images, out):
+    def used(**options):
+        return predict(model, images / "a.png", out, **options)[0].mpp
+
+    sheet = images.parent / "samples.csv"
+    assert [used(mpp=0.5), used(), used(overwrite=True)] == [0.5, 0.5, 0.5]
+    sheet.write_text("image,mpp\na.png,0.3\n")
+    assert [used(), used(mpp=0.4), used()] == [0.3, 0.4, 0.4]
+    sheet.unlink()
+    assert used() == 0.4
 
 
 def test_another_file_of_the_same_name_does_not_replace_earlier_results(model, images, out):

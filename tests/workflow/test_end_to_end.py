@@ -181,8 +181,8 @@ def test_many_slides_get_one_job_each(moved):
     folder = moved.path / "slides"
     folder.mkdir()
     shutil.copy(images[0], folder / "-a's {1} $(b).tif")
-    model = f"results/demo/runs/{FLOOR}/trained/model"
-    arguments = ["slides", "--config", f"slides={{model: {model}, inputs: slides, out: nuclei}}"]
+    shutil.copytree(moved.results / "runs" / FLOOR / "trained/model", moved.path / "model")
+    arguments = ["slides", "--config", "slides={model: model, inputs: slides, out: nuclei}"]
     assert moved.run("--cores", 1, *arguments).count(": Predict ") == 1
     assert "Nothing to be done" in moved.run("--cores", 1, *arguments)
 

@@ -48,6 +48,16 @@ def test_a_mistake_gets_a_message_and_no_traceback(project, arguments, message):
     assert not re.search(r'Traceback|File ".*", line', output)
 
 
+def test_a_data_set_in_the_place_of_an_output_is_not_deleted(project):
+    image = project.path / "data/kirc/images/a.png"
+    image.parent.mkdir(parents=True)
+    image.write_text("the only copy")
+    config = ["--config", "results=.", "datasets={kirc: data/kirc}"]
+    output = project.run("data/kirc", "--cores", 1, "--forceall", *config, succeeds=False)
+    assert "datasets.kirc is data/kirc, which overlaps data/kirc" in output
+    assert image.read_text() == "the only copy"
+
+
 def test_the_manual_shows_the_example_rule_that_is_tested():
     rule = (BUNDLED / "docs/examples/outside/otsu.smk").read_text()
     assert rule in (BUNDLED / "docs/outside-methods.md").read_text()

@@ -17,6 +17,7 @@ from nuseg.plan.inventory import inventory
 from nuseg.plan.jobs import Jobs, shell_functions, shortened
 from nuseg.plan.layout import RunFolder
 from nuseg.plan.machine import Request, gpu_locks, this_machine
+from nuseg.plan.overlaps import require_apart
 from nuseg.plan.slides import SlideJobs
 from nuseg.plan.sources import imported_files, reporting_code, scoring_code
 
@@ -39,7 +40,10 @@ def plan():
     # Snakemake has merged any --configfile into `config`, but lets a key given twice pass.
     for file in workflow.overwrite_configfiles:
         read_yaml(Path(file))
-    return Jobs(Grid(load_config(config)))
+    grid = Grid(load_config(config))
+    if not workflow.remote_exec:
+        require_apart(grid)
+    return Jobs(grid)
 
 
 def local_machine():
