@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from nuseg.data.sources import open_dataset
-from nuseg.locations import BUNDLED
+from nuseg.data.sets.opening import open_dataset
+from nuseg.support.locations import BUNDLED
 
 
 def timed(*arguments: object, cwd: Path = BUNDLED) -> tuple[float, float]:

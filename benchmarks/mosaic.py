@@ -10,8 +10,8 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from nuseg.data.images import read_image
-from nuseg.data.sources import open_dataset
+from nuseg.data.pixels.images import read_image
+from nuseg.data.sets.opening import open_dataset
 
 MPP = 0.25
 PATCH = 1024

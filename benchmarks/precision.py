@@ -8,10 +8,10 @@ import sys
 from statistics import fmean
 
 import nuseg
-from nuseg.data.images import read_image
-from nuseg.data.labels import read_labels
-from nuseg.data.sources import open_dataset
-from nuseg.data.splits import split
+from nuseg.data.labels.reading import read_labels
+from nuseg.data.pixels.images import read_image
+from nuseg.data.sets.opening import open_dataset
+from nuseg.data.sets.splits import split
 from nuseg.networks.precision import has_bfloat16
 from nuseg.scoring.metrics import iou
 

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 
 import nuseg
 from benchmarks.mosaic import MPP, PATCH, write_mosaic
-from nuseg.data.slides import open_slide
-from nuseg.memory import keep_freed_memory
+from nuseg.data.pixels.slides import open_slide
+from nuseg.support.memory import keep_freed_memory
 
 TILE = 1024
 INSTANSEG_MPP = 0.5

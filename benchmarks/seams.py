@@ -12,8 +12,8 @@ import numpy as np
 import nuseg
 from benchmarks.mosaic import write_mosaic
 from nuseg.data.histology import USUAL_MPP
-from nuseg.data.tissue import open_raster
-from nuseg.inference.instances import split_nuclei
+from nuseg.data.pixels.tissue import open_raster
+from nuseg.heads.watershed import split_nuclei
 from nuseg.inference.tiling import TILE
 
 SIDE = 2560

@@ -18,11 +18,11 @@ import numpy as np
 import torch
 
 from benchmarks.plain_loop import PlainLoop
+from nuseg.models.devices import default_device
 from nuseg.networks.precision import precision
-from nuseg.plan.catalogue import catalogue, find_method
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import training_for
-from nuseg.training.devices import default_device
+from nuseg.specs.catalogue import catalogue, find_method
 from nuseg.training.domain import Tile
 from nuseg.training.trainer import Trainer
 

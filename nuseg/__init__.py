@@ -8,13 +8,13 @@ __version__ = "0.2.0"
 # Imported on first use, so that the command's help and the workflow's dry run load no torch.
 _HOMES = {
     "NusegError": "nuseg.errors",
-    "check": "nuseg.data.checks",
+    "check": "nuseg.data.checks.checking",
     "evaluate": "nuseg.scoring.evaluation",
-    "load_model": "nuseg.training.model",
+    "load_model": "nuseg.models.model",
     "predict": "nuseg.inference.prediction",
-    "reproduce": "nuseg.reproduction",
+    "reproduce": "nuseg.commands.reproduction",
     "segment": "nuseg.inference.prediction",
-    "train": "nuseg.adaptation",
+    "train": "nuseg.commands.adaptation",
 }
 __all__ = list(_HOMES)
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from nuseg.locations import BUNDLED
+from nuseg.support.locations import BUNDLED
 
 PAGES = [BUNDLED / "README.md", *sorted(BUNDLED.glob("docs/*.md"))]
 

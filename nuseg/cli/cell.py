@@ -37,9 +37,9 @@ def cell(
     ] = None,
 ) -> None:
     """Train and score one cell of the grid: a row of a table, in one direction and repeat."""
-    from nuseg.cell.running import find_cell, needs_training, prepare_data
-    from nuseg.plan.layout import Layout
-    from nuseg.plan.specs import Run
+    from nuseg.runs.running import find_cell, needs_training, prepare_data
+    from nuseg.specs.layout import Layout
+    from nuseg.specs.runs import Run
 
     if spec:
         run, layout = Run.from_json(spec), Layout(root)
@@ -59,11 +59,11 @@ def cell(
         raise typer.BadParameter("Give --source, --target and --method.")
 
     if stage != Stage.score and needs_training(run, layout, overwrite):
-        from nuseg.cell.training import train_run
+        from nuseg.runs.training import train_run
 
         train_run(run, layout)
     if stage != Stage.train:
-        from nuseg.cell.scoring import score_run
+        from nuseg.runs.scoring import score_run
 
         score_run(run, layout)
         typer.echo(f"Scores are in {layout.run(run).scores}.")

@@ -20,10 +20,10 @@ def check(
     ] = None,
 ) -> None:
     """Show what a data set holds, and every problem in it. Exits with 1 if there are problems."""
-    from nuseg.data import checks
-    from nuseg.data.cache import cache_folder
+    from nuseg.data.checks import checking
+    from nuseg.data.sets.cache import cache_folder
 
-    report = checks.check(
+    report = checking.check(
         data, out or cache_folder() / "checks" / f"{Path(data).resolve().name}.html", mpp
     )
     typer.echo(report)

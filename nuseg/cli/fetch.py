@@ -17,7 +17,8 @@ def fetch(
     ] = None,
 ) -> None:
     """Get and check a labelled data set, and write the copy that the benchmark trains on."""
-    from nuseg.data.prepared import open_prepared, prepare
+    from nuseg.data.preparation import prepare
+    from nuseg.data.sets.prepared import open_prepared
 
     prepare(source, out, name or Path(source).resolve().name, mpp)
     dataset = open_prepared(out)

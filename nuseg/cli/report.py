@@ -41,7 +41,7 @@ def report(
     ] = None,
 ) -> None:
     """Turn finished runs into scores.csv, tables, figures and report.html, or publish them."""
-    from nuseg.reporting import outputs
+    from nuseg.reporting import parts
 
     given = {
         "recipe": recipe,
@@ -50,7 +50,7 @@ def report(
         "steps": steps,
         "results": results and str(results),
     }
-    config = outputs.parse_config(config_json) if config_json else {}
+    config = parts.parse_config(config_json) if config_json else {}
     config |= {key: value for key, value in given.items() if value is not None}
-    written = outputs.report(part.value, tables or [], finished, published, replace, config)
+    written = parts.report(part.value, tables or [], finished, published, replace, config)
     typer.echo(f"Wrote {', '.join(map(str, written))}.")

@@ -12,7 +12,7 @@ def reproduce(context: typer.Context) -> None:
 
     A config.yaml or baselines/ in this folder is used. Add a target, such as table1, for one part.
     """
-    from nuseg.reproduction import snakemake_command
+    from nuseg.commands.reproduction import snakemake_command
 
     # Replacing this process hands Snakemake every signal, so that it can cancel its jobs.
     command = snakemake_command(*context.args)

@@ -20,7 +20,7 @@ def split(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
     """List which images train, validate and test in each repeat."""
-    from nuseg.cell.split_record import write_split_record
+    from nuseg.runs.split_record import write_split_record
 
     write_split_record(data, out, repeats, by, overwrite)
     typer.echo(f"Wrote {out}.")

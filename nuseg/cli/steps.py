@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from nuseg.atomic import write_text
 from nuseg.cli.main import main
-from nuseg.plan.layout import Layout
-from nuseg.plan.specs import Run
+from nuseg.specs.layout import Layout
+from nuseg.specs.runs import Run
+from nuseg.support.atomic import write_text
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -24,7 +24,7 @@ def download_encoder(name: str, receipt: Path) -> None:
 @app.command()
 def hand_over(spec: str, root: Path, task: Path) -> None:
     """Write the folder that an outside program works from."""
-    from nuseg.cell import outside
+    from nuseg.runs import outside
 
     outside.hand_over(Run.from_json(spec), Layout(root), task)
 
@@ -32,7 +32,7 @@ def hand_over(spec: str, root: Path, task: Path) -> None:
 @app.command()
 def collect(spec: str, root: Path, masks: Path) -> None:
     """File an outside program's masks as its run's predictions."""
-    from nuseg.cell import outside
+    from nuseg.runs import outside
 
     outside.collect(Run.from_json(spec), Layout(root), masks)
 
@@ -46,7 +46,7 @@ def list_slides(
 ) -> None:
     """List the images and slides that `nuseg predict` would find in `inputs`."""
     from nuseg.inference.inputs import find_inputs
-    from nuseg.plan.slides import write_listing
+    from nuseg.plan.slide_jobs import write_listing
 
     write_listing((sample.image for sample in find_inputs(inputs, out, mpp)), listing)
 

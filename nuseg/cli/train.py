@@ -26,7 +26,7 @@ def train(
     ] = False,
 ) -> None:
     """Train on the source's labels and adapt to the target. Run it again to resume if stopped."""
-    from nuseg import adaptation
+    from nuseg.commands import adaptation
 
     adaptation.train(
         source,

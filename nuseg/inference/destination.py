@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from nuseg.data.folders import IMAGE_FOLDERS, MASK_FOLDERS, SHEET_NAMES
-from nuseg.data.images import find_images
-from nuseg.data.pairing import fold, stem_key
+from nuseg.data.pixels.images import find_images
+from nuseg.data.sets.folders import IMAGE_FOLDERS, MASK_FOLDERS, SHEET_NAMES
+from nuseg.data.sets.pairing import fold, stem_key
 from nuseg.errors import NusegError
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from nuseg.inference.instances import split_nuclei
+from nuseg.heads.watershed import split_nuclei
 from nuseg.inference.measurements import mean_stains, measure
 from nuseg.inference.outlines import Outlines, trace
 from nuseg.inference.tiling import WIDEST_NUCLEUS_UM, Tiling, Window

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from nuseg.data.folders import IMAGE_FOLDERS, survey_file, survey_folder
-from nuseg.data.images import find_files, find_images
-from nuseg.data.pairing import group_by_stem, stem_key
+from nuseg.data.pixels.images import find_files, find_images
+from nuseg.data.pixels.slides import require_believable
 from nuseg.data.samples import Sample
-from nuseg.data.slides import require_believable
-from nuseg.data.survey import refuse
+from nuseg.data.sets.folders import IMAGE_FOLDERS, survey_file, survey_folder
+from nuseg.data.sets.pairing import group_by_stem, stem_key
+from nuseg.data.sets.survey import refuse
 from nuseg.errors import NusegError
 from nuseg.inference.destination import require_apart
 from nuseg.inference.outputs import SUFFIXES

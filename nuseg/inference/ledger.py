@@ -12,9 +12,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from nuseg.atomic import atomic_path, write_text
 from nuseg.errors import NusegError
 from nuseg.inference.destination import is_inside_data_set
+from nuseg.support.atomic import atomic_path, write_text
 
 LEDGER = ".nuseg"
 

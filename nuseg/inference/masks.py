@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from nuseg.training.model import Model
+from nuseg.models.model import Model
 
 # Any image of the public data sets is one block; a larger one would need memory without bound.
 BLOCK = 1024

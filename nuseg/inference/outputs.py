@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nuseg.data.geojson import DetectionWriter
-from nuseg.data.labels import write_labels
+from nuseg.data.labels.geojson import DetectionWriter
+from nuseg.data.labels.reading import write_labels
 from nuseg.inference.detection import detect
 from nuseg.inference.measurements import columns
 from nuseg.inference.overlays import Overlay

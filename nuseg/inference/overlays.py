@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from nuseg.data.slides import Box, Raster
+from nuseg.data.pixels.slides import Box, Raster
 from nuseg.inference.outlines import Outlines
 
 COLOUR = (0, 255, 0)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from nuseg import __version__
-from nuseg.data.images import as_rgb, image_mpp, is_slide
-from nuseg.data.pairing import fold
+from nuseg.data.pixels.images import as_rgb, image_mpp, is_slide
+from nuseg.data.pixels.slides import Picture, Raster, require_believable
+from nuseg.data.pixels.tissue import open_raster
 from nuseg.data.samples import Sample
-from nuseg.data.slides import Picture, Raster, require_believable
-from nuseg.data.tissue import open_raster
+from nuseg.data.sets.pairing import fold
 from nuseg.errors import NusegError
 from nuseg.inference.detection import label_map
 from nuseg.inference.identity import identify
@@ -24,10 +24,10 @@ from nuseg.inference.ledger import Ledger
 from nuseg.inference.outputs import SUFFIXES, output_names, write_outputs
 from nuseg.inference.summary import SUMMARY_NAMES, Result, write_summary
 from nuseg.inference.tiling import TILE, Segmenter, Tiling
-from nuseg.memory import keep_freed_memory
-from nuseg.progress import Reporter
-from nuseg.training.devices import training_device
-from nuseg.training.model import load_model
+from nuseg.models.devices import training_device
+from nuseg.models.model import load_model
+from nuseg.support.memory import keep_freed_memory
+from nuseg.support.progress import Reporter
 
 PathLike = str | os.PathLike[str]
 Facts = dict[str, Any]

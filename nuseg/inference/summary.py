@@ -7,8 +7,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from nuseg.inference.outputs import output_names
-from nuseg.pages import render_page
-from nuseg.spreadsheet import as_text
+from nuseg.support.pages import render_page
+from nuseg.support.spreadsheet import as_text
 
 SUMMARY_NAMES = ("summary.csv", "index.html")
 

@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from nuseg.data.histology import USUAL_MPP
-from nuseg.data.slides import Box, Raster
-from nuseg.data.tissue import SQUARE, occupied_squares
+from nuseg.data.pixels.slides import Box, Raster
+from nuseg.data.pixels.tissue import SQUARE, occupied_squares
 from nuseg.errors import NusegError
 
 # Larger tiles waste less on margins, but two workers at 1280 come close to 2 GB for a 3% gain.

@@ -59,6 +59,8 @@ class Method(nn.Module):
     inference_parts: ClassVar[tuple[str, ...]] = ()
     # Extra networks that learn at the segmenter's rate and not at `auxiliary_rate`.
     segmenter_parts: ClassVar[tuple[str, ...]] = ()
+    # For `snakemake tune`: some settings, each with the values to try beside its default.
+    values_to_try: ClassVar[dict[str, list[Any]]] = {}
 
     auxiliary_rate: float = 0.001
     warm_up: float = 0.0

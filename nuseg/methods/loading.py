@@ -5,11 +5,11 @@ from importlib import import_module, invalidate_caches
 from types import ModuleType
 from typing import Any
 
-from nuseg.locations import baseline_folders
 from nuseg.methods.base import Method
 from nuseg.networks.backbones import build_segmenter
-from nuseg.plan.catalogue import OWN_METHODS, find_method
-from nuseg.plan.sources import BASELINES
+from nuseg.specs.catalogue import OWN_METHODS, find_method
+from nuseg.specs.code_files import BASELINES
+from nuseg.support.locations import baseline_folders
 
 
 def method_class(name: str) -> type[Method]:

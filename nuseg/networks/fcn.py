@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nuseg.networks.decoding import PositionNorm, activated, logit_head
+from nuseg.networks.decoder_layers import PositionNorm, activated, logit_head
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.segmenter import Segmenter
 

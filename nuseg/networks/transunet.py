@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nuseg.networks.decoding import PositionNorm, activated, enlarged_beside, logit_head, node
+from nuseg.networks.decoder_layers import PositionNorm, activated, enlarged_beside, logit_head, node
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.resnet import HybridResNet
 from nuseg.networks.segmenter import Segmenter

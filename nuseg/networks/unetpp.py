@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from nuseg.networks.decoding import enlarged_beside, logit_head, node
+from nuseg.networks.decoder_layers import enlarged_beside, logit_head, node
 from nuseg.networks.encoders import Encoder
 from nuseg.networks.segmenter import Segmenter
 

@@ -1,1 +1,1 @@
-"""What to run: the config, the methods on offer and the grid. Imports no torch."""
+"""What to run: the config, the grid and its jobs. Imports no torch."""

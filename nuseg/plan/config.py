@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from nuseg.errors import NusegError, unknown_name
-from nuseg.locations import BUNDLED
-from nuseg.plan.catalogue import Card, all_cards
 from nuseg.plan.documents import read_yaml, require_valid, typed
 from nuseg.plan.rows import table_rows
-from nuseg.plan.sources import architectures
+from nuseg.specs.catalogue import Card, all_cards
+from nuseg.specs.code_files import architectures
+from nuseg.support.locations import BUNDLED
 
 Config = dict[str, Any]
 Pair = tuple[str, str]

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from nuseg.errors import unknown_name
-from nuseg.plan.catalogue import Card, all_cards
 from nuseg.plan.config import Config, Pair, pairs_of
-from nuseg.plan.layout import Layout
 from nuseg.plan.rows import Row, table_rows
-from nuseg.plan.specs import DEFAULT_BACKBONE, Readout, Recipe, Run, Training
+from nuseg.specs.catalogue import Card, all_cards
+from nuseg.specs.layout import Layout
+from nuseg.specs.runs import DEFAULT_BACKBONE, Readout, Recipe, Run, Training
 
 REFERENCE = Row("nuseg_uda")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nuseg.errors import NusegError
-from nuseg.litter import is_litter
+from nuseg.support.litter import is_litter
 
 
 def inventory(paths: Iterable[Path], skip: Path, read_up_to: int = 0) -> str:

@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from nuseg.errors import NusegError
-from nuseg.locations import BUNDLED, PACKAGE
 from nuseg.plan.config import GENERATED_DATASETS, dataset_folders
 from nuseg.plan.grid import Grid
 from nuseg.plan.inventory import inventory
 from nuseg.plan.machine import Request
-from nuseg.plan.sources import imported_files, training_code
-from nuseg.plan.specs import Run
+from nuseg.specs.code_files import imported_files, training_code
+from nuseg.specs.runs import Run
+from nuseg.support.locations import BUNDLED, PACKAGE
 
 # Tiles are compared by content, so that copying a folder retrains nothing. Slides are too large.
 _LARGEST_TILE_BYTES = 64 * 2**20
@@ -43,10 +43,12 @@ class Jobs:
 
     def dataset_code(self, name: str) -> list[Path]:
         if name in self._folders:
-            readers = ["nuseg.data.folders", "nuseg.data.kirc"]
+            readers = ["nuseg.data.sets.folders", "nuseg.data.sets.kirc"]
         else:
-            readers = ["nuseg.data.demo" if name in GENERATED_DATASETS else "nuseg.data.public"]
-        return imported_files(["nuseg.data.prepared", *readers])
+            readers = [
+                "nuseg.data.sets.demo" if name in GENERATED_DATASETS else "nuseg.data.sets.public"
+            ]
+        return imported_files(["nuseg.data.preparation", *readers])
 
     def dataset_content(self, name: str) -> str:
         """Changes with a user's own files, so that a new image or a corrected mask is taken up."""

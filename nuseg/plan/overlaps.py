@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from nuseg.data.ownership import require_ours
+from nuseg.data.sets.ownership import require_ours
 from nuseg.errors import NusegError
 from nuseg.plan.config import dataset_folders
 from nuseg.plan.grid import Grid
-from nuseg.plan.slides import SlideJobs
+from nuseg.plan.slide_jobs import SlideJobs
 
 
 def require_apart(grid: Grid) -> None:

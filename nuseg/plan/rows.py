@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nuseg.errors import NusegError, unknown_name
-from nuseg.plan.catalogue import Card
-from nuseg.plan.specs import DEFAULT_BACKBONE
+from nuseg.specs.catalogue import Card
+from nuseg.specs.runs import DEFAULT_BACKBONE
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
 from nuseg.reporting import wording
+from nuseg.reporting.columns import ABSENT, IOU
 from nuseg.reporting.comparison import Comparison
 from nuseg.reporting.intervals import Design, Estimate
-from nuseg.reporting.metrics import ABSENT, IOU
 from nuseg.reporting.sheets import Entry, Sheet
 from nuseg.reporting.study import Study
 

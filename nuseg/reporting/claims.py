@@ -7,9 +7,9 @@ import pandas as pd
 
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
+from nuseg.reporting.columns import DICE, HD, IOU, Metric
 from nuseg.reporting.comparison import Comparison
 from nuseg.reporting.intervals import ALPHA, Estimate, holm
-from nuseg.reporting.metrics import DICE, HD, IOU, Metric
 from nuseg.reporting.study import NUSEG_UDA, SOURCE_ONLY, Study
 from nuseg.reporting.wording import row_name
 

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nuseg.data.prepared import INDEX, open_prepared
+from nuseg.data.sets.prepared import INDEX, open_prepared
 from nuseg.errors import NusegError
 from nuseg.plan.grid import Cell, Grid
-from nuseg.plan.layout import RunFolder
 from nuseg.plan.rows import Row
-from nuseg.plan.specs import Run
 from nuseg.reporting.study import (
     CURVE_COLUMNS,
     METRIC_COLUMNS,
@@ -23,6 +21,8 @@ from nuseg.reporting.study import (
     Study,
     read_csv,
 )
+from nuseg.specs.layout import RunFolder
+from nuseg.specs.runs import Run
 
 CURVE_POINTS = 25
 MISSING_RUNS_NAMED = 8

@@ -7,8 +7,8 @@ import numpy as np
 
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
+from nuseg.reporting.columns import IOU, Metric
 from nuseg.reporting.intervals import ALPHA, Estimate, Noise, holm
-from nuseg.reporting.metrics import IOU, Metric
 from nuseg.reporting.study import NUSEG_UDA, SOURCE_ONLY, TARGET_TRAINED, Study
 
 REFERENCES = (SOURCE_ONLY, NUSEG_UDA)

@@ -10,10 +10,10 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from nuseg.atomic import atomic_path, write_text
-from nuseg.phrases import counted
 from nuseg.reporting import wording
 from nuseg.reporting.study import FIGURE_INDEX, Study
+from nuseg.support.atomic import atomic_path, write_text
+from nuseg.support.phrases import counted
 
 WIDTH = 7.2  # inches: both columns of a journal's page
 MUTED = "#5d6474"

@@ -5,16 +5,16 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from nuseg.atomic import write_text
-from nuseg.data.images import read_image
+from nuseg.data.pixels.images import read_image
 from nuseg.errors import NusegError
-from nuseg.pages import data_uri, render_page
-from nuseg.phrases import counted
 from nuseg.reporting import wording
 from nuseg.reporting.agreement import agreement_sheets, agreements, differing_settings
 from nuseg.reporting.claims import CLAIMS, claims_frame, rule_on
 from nuseg.reporting.study import FIGURE_INDEX, Study, write_csv
 from nuseg.reporting.tables import table_sheets
+from nuseg.support.atomic import write_text
+from nuseg.support.pages import data_uri, render_page
+from nuseg.support.phrases import counted
 
 TEMPLATE = Path(__file__).with_name("report.html")
 LARGE_PNG = 750_000

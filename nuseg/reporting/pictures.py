@@ -9,16 +9,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
-from nuseg.data.decoding import decode
-from nuseg.data.images import read_image
-from nuseg.data.labels import read_labels
-from nuseg.data.prepared import open_prepared
+from nuseg.data.labels.reading import read_labels
+from nuseg.data.pixels.decoding import decode
+from nuseg.data.pixels.images import read_image
 from nuseg.data.samples import Sample, evenly_spread
+from nuseg.data.sets.prepared import open_prepared
 from nuseg.plan.grid import Grid, Pair
 from nuseg.plan.rows import Row
 from nuseg.reporting import wording
+from nuseg.reporting.columns import IOU
 from nuseg.reporting.drawing import WIDTH, Drawing, LeftOut, canvas
-from nuseg.reporting.metrics import IOU
 from nuseg.reporting.study import NUSEG_UDA, Study
 
 Panel = tuple[str, np.ndarray]  # a title and uint8 RGB pixels

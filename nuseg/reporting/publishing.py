@@ -4,12 +4,12 @@ import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nuseg.atomic import write_bytes
 from nuseg.errors import NusegError
-from nuseg.locations import BUNDLED
 from nuseg.reporting.page import write_page
 from nuseg.reporting.study import MANIFEST, Study
 from nuseg.reporting.tables import write_table
+from nuseg.support.atomic import write_bytes
+from nuseg.support.locations import BUNDLED
 
 
 def publish(study: Study, folder: Path, replace: bool = False) -> None:

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from nuseg.atomic import write_text
 from nuseg.errors import NusegError
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
+from nuseg.reporting.columns import METRICS
 from nuseg.reporting.intervals import Design
-from nuseg.reporting.metrics import METRICS
-from nuseg.spreadsheet import as_text, from_text
+from nuseg.support.atomic import write_text
+from nuseg.support.spreadsheet import as_text, from_text
 
 ROW_KEY = ["method", "variant", "backbone", "labelled_pct"]
 METRIC_COLUMNS = [metric.name for metric in METRICS]

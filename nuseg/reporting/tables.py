@@ -9,14 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nuseg.atomic import write_text
-from nuseg.phrases import counted
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
-from nuseg.plan.specs import SELECTIONS
 from nuseg.reporting import wording
+from nuseg.reporting.columns import ABSENT, AJI, DICE, HD, HD95, IOU, METRICS, PQ, Metric
 from nuseg.reporting.comparison import REFERENCES, Comparison
-from nuseg.reporting.metrics import ABSENT, AJI, DICE, HD, HD95, IOU, METRICS, PQ, Metric
 from nuseg.reporting.paper import counterpart, paper_figures
 from nuseg.reporting.sheets import Entry, Sheet, latex, markdown
 from nuseg.reporting.study import (
@@ -27,6 +24,9 @@ from nuseg.reporting.study import (
     Study,
     write_csv,
 )
+from nuseg.specs.runs import SELECTIONS
+from nuseg.support.atomic import write_text
+from nuseg.support.phrases import counted
 
 Columns = dict[str, Callable[[Row], Entry]]
 

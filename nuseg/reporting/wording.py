@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nuseg.phrases import counted
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
+from nuseg.reporting.columns import ABSENT, Metric
 from nuseg.reporting.intervals import Estimate
-from nuseg.reporting.metrics import ABSENT, Metric
 from nuseg.reporting.study import Study
+from nuseg.support.phrases import counted
 
 DATASETS = {"monuseg": "MoNuSeg", "tnbc": "TNBC", "kirc": "KIRC"}
 SUBJECTS = {

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nuseg.atomic import write_text
-from nuseg.data.labels import find_masks, is_outline_file, read_labels, read_mask
-from nuseg.data.pairing import pair
+from nuseg.data.labels.reading import find_masks, is_outline_file, read_labels, read_mask
+from nuseg.data.sets.pairing import pair
 from nuseg.errors import NusegError
-from nuseg.inference.instances import split_nuclei
+from nuseg.heads.watershed import split_nuclei
 from nuseg.scoring.metrics import METRICS, score_image
-from nuseg.spreadsheet import as_text
+from nuseg.support.atomic import write_text
+from nuseg.support.spreadsheet import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

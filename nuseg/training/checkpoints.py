@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from nuseg.errors import NusegError
+from nuseg.models.tensor_files import read_tensors, write_tensors
 from nuseg.networks.precision import precision
-from nuseg.plan.sources import training_code
+from nuseg.specs.code_files import training_code
 from nuseg.training.history import History
-from nuseg.training.tensor_files import read_tensors, write_tensors
 from nuseg.training.trainer import Trainer
 
 log = logging.getLogger(__name__)

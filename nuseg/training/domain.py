@@ -11,7 +11,7 @@ from torch import Tensor
 
 from nuseg.methods.base import Crops
 from nuseg.networks.standardiser import Standardiser
-from nuseg.plan.specs import Recipe
+from nuseg.specs.runs import Recipe
 
 # The discriminators halve their input five times.
 MIN_CROP = 32

@@ -6,7 +6,7 @@ import torch
 
 from nuseg.errors import NusegError
 from nuseg.methods.base import Terms
-from nuseg.spreadsheet import csv_text
+from nuseg.support.spreadsheet import csv_text
 
 
 class History:

@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from nuseg.progress import Reporter
+from nuseg.models.devices import work_clock
+from nuseg.models.tensor_files import write_tensors
+from nuseg.support.progress import Reporter
 from nuseg.training.checkpoints import Checkpoints
-from nuseg.training.devices import work_clock
 from nuseg.training.history import History
-from nuseg.training.tensor_files import write_tensors
 from nuseg.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 30

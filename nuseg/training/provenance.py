@@ -15,8 +15,8 @@ from typing import Any
 import torch
 
 from nuseg import __version__
-from nuseg.locations import PACKAGE
 from nuseg.networks.precision import precision
+from nuseg.support.locations import PACKAGE
 
 PACKAGES = (
     *("torch", "timm", "segmentation-models-pytorch", "safetensors"),

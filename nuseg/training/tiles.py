@@ -6,14 +6,14 @@ from statistics import median
 
 import numpy as np
 
-from nuseg.data.images import is_slide, read_image, rescale
-from nuseg.data.labelled_slides import is_labelled_in_part, labelled_slide_tiles
-from nuseg.data.labels import read_labels
+from nuseg.data.labels.labelled_slides import is_labelled_in_part, labelled_slide_tiles
+from nuseg.data.labels.reading import read_labels
+from nuseg.data.pixels.images import is_slide, read_image, rescale
+from nuseg.data.pixels.slides import SAME_SCALE
+from nuseg.data.pixels.tissue import NoTissueError, open_raster, sample_tiles
 from nuseg.data.samples import DataSet, Sample
-from nuseg.data.slides import SAME_SCALE
-from nuseg.data.tissue import NoTissueError, open_raster, sample_tiles
 from nuseg.errors import NusegError
-from nuseg.phrases import counted
+from nuseg.support.phrases import counted
 from nuseg.training.domain import Tile
 
 log = logging.getLogger(__name__)

@@ -10,13 +10,13 @@ from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
 from nuseg.errors import NusegError
-from nuseg.memory import keep_freed_memory
 from nuseg.methods.base import Batch, Method, Terms
 from nuseg.methods.loading import build_method
-from nuseg.plan.catalogue import find_method
-from nuseg.plan.specs import Training
+from nuseg.models.model import inference_state
+from nuseg.specs.catalogue import find_method
+from nuseg.specs.runs import Training
+from nuseg.support.memory import keep_freed_memory
 from nuseg.training.domain import CropStream, Domain, Tile
-from nuseg.training.model import inference_state
 from nuseg.training.replay import Replayer
 
 RISING_SHARE = 0.1

@@ -5,9 +5,9 @@ import numpy as np
 from PIL import Image
 
 import nuseg
-from nuseg.data.images import read_image
-from nuseg.data.labels import read_labels
-from nuseg.data.sources import open_dataset
+from nuseg.data.labels.reading import read_labels
+from nuseg.data.pixels.images import read_image
+from nuseg.data.sets.opening import open_dataset
 
 
 def test_the_command_goes_on_past_a_bad_file_and_agrees_with_segment(tmp_path, monkeypatch):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from skimage.measure import label, perimeter_crofton, regionprops
 
-from nuseg.data.geojson import DetectionWriter
-from nuseg.data.labels import read_labels
+from nuseg.data.labels.geojson import DetectionWriter
+from nuseg.data.labels.reading import read_labels
 from nuseg.inference.measurements import columns, mean_stains, measure
 from nuseg.inference.outlines import trace
 

@@ -12,10 +12,10 @@ import shapely
 import tifffile
 from PIL import Image
 
-from nuseg import progress
-from nuseg.data.labels import read_labels
+from nuseg.data.labels.reading import read_labels
 from nuseg.errors import NusegError
 from nuseg.inference.prediction import predict, segment
+from nuseg.support import progress
 
 CENTRES = [(40, 30), (64, 30), (150, 90)]
 

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from nuseg.data.slides import Picture
+from nuseg.data.pixels.slides import Picture
 from nuseg.errors import NusegError
+from nuseg.heads.watershed import split_nuclei
 from nuseg.inference.detection import detect
-from nuseg.inference.instances import split_nuclei
 from nuseg.inference.prediction import segment
 from nuseg.inference.tiling import Tiling
 

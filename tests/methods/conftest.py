@@ -4,10 +4,10 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from nuseg.data.demo import generate
-from nuseg.plan.catalogue import find_method
+from nuseg.data.sets.demo import generate
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import training_for
+from nuseg.specs.catalogue import find_method
 from nuseg.training.domain import Tile
 from nuseg.training.trainer import Trainer
 

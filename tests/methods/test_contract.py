@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from nuseg.plan.catalogue import catalogue
+from nuseg.models.model import Model, load_inference_state, load_model, save_model
+from nuseg.specs.catalogue import catalogue
 from nuseg.training.domain import Tile
-from nuseg.training.model import Model, load_inference_state, load_model, save_model
 
 CARDS = {name: card for name, card in catalogue().items() if not card.trained_as}
 BRIEF = {"steps": 4, "batch": 2, "crop": 32}

@@ -9,8 +9,8 @@ from scipy.special import expit
 
 from nuseg.methods.losses import dice_loss, entropy_loss
 from nuseg.methods.nuseg_uda import cluster_loss
+from nuseg.models.model import Model
 from nuseg.networks.segmenter import Prediction
-from nuseg.training.model import Model
 
 NEW_TERMS_OFF = dict.fromkeys(
     ["entropy_weight", "adv_image_weight", "translated_weight", "cluster_weight"], 0.0

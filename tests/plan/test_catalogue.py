@@ -1,9 +1,9 @@
 import pytest
 
 from nuseg.errors import NusegError
-from nuseg.plan.catalogue import catalogue, find_method, outside_programs
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
+from nuseg.specs.catalogue import catalogue, find_method, outside_programs
 
 MINE = """
 from .cellseg_uda import CellSegUDA

@@ -1,7 +1,7 @@
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
 from nuseg.plan.rows import Row
-from nuseg.plan.specs import Run
+from nuseg.specs.runs import Run
 
 
 def grid(**overrides):

@@ -1,6 +1,6 @@
 import pytest
 
-from nuseg.data.ownership import mark_as_ours
+from nuseg.data.sets.ownership import mark_as_ours
 from nuseg.errors import NusegError
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nuseg.data.prepared import open_prepared, prepare
-from nuseg.data.splits import patient_of, split
+from nuseg.data.preparation import prepare
+from nuseg.data.sets.prepared import open_prepared
+from nuseg.data.sets.splits import patient_of, split
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
-from nuseg.plan.specs import SELECTIONS
 from nuseg.reporting.collection import collect
+from nuseg.specs.runs import SELECTIONS
 
 SIDE = 24
 IMAGES_PER_PATIENT = (2, 1, 3, 1, 2, 1, 1, 2, 1, 1, 2)

@@ -12,7 +12,7 @@ from nuseg.cli.main import app
 from nuseg.errors import NusegError
 from nuseg.plan.rows import Row
 from nuseg.reporting.collection import collect
-from nuseg.reporting.outputs import report
+from nuseg.reporting.parts import report
 from nuseg.reporting.study import Study
 
 FEW = ["source_only", "cellseg_uda", "mani"]
@@ -157,7 +157,7 @@ def test_mistakes_are_explained(tmp_path):
 
 def test_reporting_imports_no_torch_and_tables_need_no_matplotlib():
     program = (
-        "import sys, nuseg.reporting.outputs; assert 'matplotlib' not in sys.modules;"
+        "import sys, nuseg.reporting.parts; assert 'matplotlib' not in sys.modules;"
         "import nuseg.reporting.plots, nuseg.reporting.pictures; assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nuseg.data.labels import read_labels
+from nuseg.data.labels.reading import read_labels
 from nuseg.errors import NusegError
 from nuseg.plan.rows import Row
 from nuseg.reporting import curves, plots
 from nuseg.reporting.collection import collect
 from nuseg.reporting.drawing import LeftOut
-from nuseg.reporting.outputs import report
 from nuseg.reporting.page import write_page
+from nuseg.reporting.parts import report
 from nuseg.reporting.pictures import error_maps, median_example, paint
 
 PAIR = ("monuseg", "tnbc")

@@ -5,16 +5,16 @@ from dataclasses import replace
 import pytest
 
 from nuseg.errors import NusegError
-from nuseg.locations import BUNDLED
 from nuseg.plan.rows import Row
 from nuseg.reporting.agreement import agreements
 from nuseg.reporting.claims import claims_frame
 from nuseg.reporting.collection import collect
-from nuseg.reporting.outputs import report
 from nuseg.reporting.page import write_page
+from nuseg.reporting.parts import report
 from nuseg.reporting.publishing import published_sets
 from nuseg.reporting.study import Study, write_csv
 from nuseg.reporting.tables import write_table
+from nuseg.support.locations import BUNDLED
 
 THREE = ["source_only", "cellseg_uda", "mani"]
 

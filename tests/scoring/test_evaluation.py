@@ -8,7 +8,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from nuseg.cli.evaluate import evaluate as command
-from nuseg.data.labels import write_labels
+from nuseg.data.labels.reading import write_labels
 from nuseg.errors import NusegError
 from nuseg.scoring.evaluation import evaluate, score_files
 

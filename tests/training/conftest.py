@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nuseg.plan.catalogue import find_method
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import training_for
+from nuseg.specs.catalogue import find_method
 from nuseg.training.domain import Tile
 from nuseg.training.trainer import Trainer
 

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from nuseg.errors import NusegError
-from nuseg.plan.catalogue import catalogue
+from nuseg.models.devices import memory_advice
+from nuseg.models.model import Model, load_model, save_model
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
-from nuseg.training.devices import memory_advice
+from nuseg.specs.catalogue import catalogue
 from nuseg.training.domain import Tile
 from nuseg.training.loop import fit
-from nuseg.training.model import Model, load_model, save_model
 from nuseg.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -11,9 +11,9 @@ import pytest
 import torch
 
 from nuseg.errors import NusegError
+from nuseg.models.devices import free_gpu, memory_advice, work_clock
 from nuseg.plan.config import load_config
 from nuseg.training import checkpoints
-from nuseg.training.devices import free_gpu, memory_advice, work_clock
 from nuseg.training.loop import fit
 
 BRIEF = {"steps": 8, "batch": 2, "crop": 32}

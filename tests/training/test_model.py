@@ -7,7 +7,7 @@ import pytest
 
 from nuseg.errors import NusegError
 from nuseg.inference import masks
-from nuseg.training.model import load_model
+from nuseg.models.model import load_model
 
 STORED = Path(__file__).parent / "stored"
 

@@ -106,3 +106,7 @@ def new_project(tmp_path_factory):
 @pytest.fixture
 def project(new_project):
     return new_project()
+
+
+def pytest_itemcollected(item):
+    item.add_marker("slow")

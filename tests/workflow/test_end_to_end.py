@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from nuseg.locations import BUNDLED
+from nuseg.support.locations import BUNDLED
 
 METHODS = "methods=[source_only,cellseg_uda,otsu]"
 CONFIG = ["--config", "recipe=demo", "steps=4", METHODS]

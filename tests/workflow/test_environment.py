@@ -9,7 +9,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from nuseg.locations import BUNDLED
+from nuseg.support.locations import BUNDLED
 
 PROJECT = tomllib.loads((BUNDLED / "pyproject.toml").read_text())["project"]
 REQUIRED = {canonicalize_name(r.name): r for r in map(Requirement, PROJECT["dependencies"])}

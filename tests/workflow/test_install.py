@@ -12,8 +12,8 @@ import zipfile
 import pytest
 
 from nuseg import NusegError, reproduce
-from nuseg.locations import BUNDLED
-from nuseg.reproduction import snakemake_command
+from nuseg.commands.reproduction import snakemake_command
+from nuseg.support.locations import BUNDLED
 
 OWN_BASELINE = """
 from .source_only import SourceOnly

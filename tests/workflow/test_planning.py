@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from nuseg.locations import BUNDLED
+from nuseg.support.locations import BUNDLED
 
 ONLY_SNAKEMAKE = """
 import pkgutil, sys

@@ -9,17 +9,17 @@ from functools import wraps
 from snakemake.settings.types import DeploymentMethod
 
 from nuseg.errors import NusegError
-from nuseg.locations import BUNDLED
+from nuseg.support.locations import BUNDLED
 from nuseg.plan.config import load_config
 from nuseg.plan.documents import read_yaml
 from nuseg.plan.grid import Grid
 from nuseg.plan.inventory import inventory
 from nuseg.plan.jobs import Jobs, shell_functions, shortened
-from nuseg.plan.layout import RunFolder
+from nuseg.specs.layout import RunFolder
 from nuseg.plan.machine import Request, gpu_locks, this_machine
 from nuseg.plan.overlaps import require_apart
-from nuseg.plan.slides import SlideJobs
-from nuseg.plan.sources import imported_files, reporting_code, scoring_code
+from nuseg.plan.slide_jobs import SlideJobs
+from nuseg.specs.code_files import imported_files, reporting_code, scoring_code
 
 
 def plainly(function):

@@ -40,7 +40,7 @@ rule download_encoder:
 rule split:
     input:
         data=LAYOUT.dataset("{dataset}"),
-        code=code(imported_files(["nuseg.cell.split_record"])),
+        code=code(imported_files(["nuseg.runs.split_record"])),
     output:
         LAYOUT.split("{dataset}"),
     log:

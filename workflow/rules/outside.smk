@@ -8,7 +8,7 @@ TASK_LOG = str(LOGS / "outside" / "{run}.log")
 rule hand_over:
     input:
         data=datasets_of,
-        code=code(imported_files(["nuseg.cell.outside"])),
+        code=code(imported_files(["nuseg.runs.outside"])),
     output:
         directory(TASK),
     log:

@@ -1,0 +1,1 @@
+"""What would go wrong with a data set, found before training."""

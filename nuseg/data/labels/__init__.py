@@ -1,0 +1,1 @@
+"""Masks and annotations, from their files to numbered nuclei."""

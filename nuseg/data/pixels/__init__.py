@@ -1,0 +1,1 @@
+"""Images and slides, from their files to RGB."""

@@ -1,0 +1,117 @@
+"""Checking a labelled data set, and writing the copy that the benchmark trains on."""
+
+import csv
+import hashlib
+import json
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import tifffile
+
+from nuseg.data.checks.inspection import inspect
+from nuseg.data.histology import USUAL_MPP
+from nuseg.data.labels.masks import renumber
+from nuseg.data.labels.reading import read_labels, write_labels
+from nuseg.data.pixels.images import is_slide, read_image, rescale
+from nuseg.data.samples import DataSet
+from nuseg.data.sets.opening import survey, with_pixel_size
+from nuseg.data.sets.ownership import mark_as_ours, require_ours
+from nuseg.data.sets.prepared import FORMAT, INDEX
+from nuseg.data.sets.survey import refuse
+from nuseg.errors import NusegError
+from nuseg.support.atomic import atomic_path
+from nuseg.support.phrases import some
+from nuseg.support.spreadsheet import as_text
+
+MPP_TOLERANCE = 0.15
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def prepare(source: str, out: Path, name: str, mpp: float | None = None) -> None:
+    """Check `source` and write it to `out`. `mpp` overrides the pixel size of all its images."""
+    out = Path(out).resolve()
+    require_ours(out, "Move them, or choose a new or empty folder.")
+    found = survey(source)
+    dataset = replace(with_pixel_size(found.dataset, mpp), name=name)
+    if any(sample.image.resolve().is_relative_to(out) for sample in dataset.samples):
+        raise NusegError(f"{out} holds the images that are to be prepared. Choose another folder.")
+    refuse(name, [*found.problems, *_unfit_for_benchmark(dataset), *inspect(dataset).problems])
+
+    with atomic_path(out) as draft:
+        _write(dataset, draft)
+        if out.exists():
+            # Moved aside first, so that an interruption never leaves half a set under this name.
+            shutil.rmtree(out.rename(draft.with_name(f"{draft.name}-old")))
+
+
+def _unfit_for_benchmark(dataset: DataSet) -> list[str]:
+    problems = []
+    if slides := [str(sample.image) for sample in dataset.samples if is_slide(sample.image)]:
+        problems.append(
+            f"The benchmark scores tiles, not whole slides: {some(slides)}. "
+            "Export labelled tiles, or use `nuseg train` on the slides."
+        )
+    if unlabelled := [str(sample.image) for sample in dataset.samples if not sample.mask]:
+        problems.append(
+            f"The benchmark needs a mask for every image, and found none for {some(unlabelled)}. "
+            "Add them to masks/, or use `nuseg train`, which needs none for the target."
+        )
+    if garbled := [
+        ascii(sample.name) for sample in dataset.samples if _SURROGATE.search(sample.name)
+    ]:
+        problems.append(f"These file names are not valid Unicode: {some(garbled)}. Rename them.")
+    return problems
+
+
+def _write(dataset: DataSet, folder: Path) -> None:
+    (folder / "images").mkdir(parents=True)
+    checksum = hashlib.sha256()
+    entries = []
+    for sample in dataset.samples:
+        assert sample.mask is not None
+        image = read_image(sample.image)
+        labels = read_labels(sample.mask, image.shape)
+        mpp = sample.mpp
+        if mpp and abs(mpp / USUAL_MPP - 1) > MPP_TOLERANCE:
+            image = rescale(image, mpp / USUAL_MPP)
+            labels = renumber(rescale(labels, mpp / USUAL_MPP, labels=True))
+            mpp = USUAL_MPP
+        tifffile.imwrite(
+            folder / "images" / f"{sample.name}.tif", image, photometric="rgb", metadata=None
+        )
+        write_labels(folder / "masks" / f"{sample.name}.tif", labels)
+        identity = {
+            "name": sample.name,
+            "patient": sample.patient,
+            "split": sample.split,
+            "size": [image.shape[1], image.shape[0]],
+        }
+        for content in (json.dumps(identity).encode(), image.data, labels.astype("<i4").tobytes()):
+            checksum.update(content)
+        entries.append({**identity, "mpp": mpp, "nuclei": int(labels.max())})
+
+    _write_sheet(entries, folder / "samples.csv")
+    index = {
+        "format": FORMAT,
+        "name": dataset.name,
+        "licence": dataset.licence,
+        "generated": dataset.generated,
+        "mpp": USUAL_MPP if all(sample.mpp for sample in dataset.samples) else None,
+        "patients_known": all(sample.patient for sample in dataset.samples),
+        "checksum": checksum.hexdigest(),
+        "images": entries,
+    }
+    (folder / INDEX).write_text(json.dumps(index, indent=1) + "\n")
+    mark_as_ours(folder)
+
+
+def _write_sheet(entries: list[dict[str, Any]], path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        sheet = csv.writer(file)
+        sheet.writerow(["image", "mask", "patient", "split", "mpp"])
+        for entry in entries:
+            files = [f"{kind}/{entry['name']}.tif" for kind in ("images", "masks")]
+            sheet.writerow([*files, as_text(entry["patient"] or ""), entry["split"], entry["mpp"]])

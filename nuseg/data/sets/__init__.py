@@ -1,0 +1,1 @@
+"""Data sets: finding, fetching, pairing and splitting their files."""

@@ -1,0 +1,1 @@
+"""A trained model, its folder, and the device that it runs on."""

@@ -1,0 +1,73 @@
+"""Where a recipe's files go."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nuseg.specs.runs import Readout, Run
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`root` is results/<recipe>. Prepared data sets lie beside it, shared by all recipes."""
+
+    root: Path
+
+    def dataset(self, name: str) -> Path:
+        return self.root.parent / "data" / name
+
+    def split(self, dataset: str) -> Path:
+        return self.root / "splits" / f"{dataset}.csv"
+
+    @property
+    def scores(self) -> Path:
+        return self.root / "scores.csv"
+
+    def run(self, run: Run) -> "RunFolder":
+        return RunFolder(self.root / "runs" / run.name)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def resume(self) -> Path:
+        """Checkpoint and snapshots while training. No rule's output, so it outlives a job."""
+        return self.path / "resume"
+
+    @property
+    def trained(self) -> Path:
+        """Everything that training leaves. It appears at once, when all of it is there."""
+        return self.path / "trained"
+
+    @property
+    def model(self) -> Path:
+        return self.trained / "model"
+
+    @property
+    def history(self) -> Path:
+        """CSV: `step`, then one column per loss term, as weighted in the total."""
+        return self.trained / "history.csv"
+
+    @property
+    def validation(self) -> Path:
+        """CSV: `step, dataset, iou` for each snapshot."""
+        return self.trained / "validation.csv"
+
+    @property
+    def provenance(self) -> Path:
+        return self.trained / "provenance.json"
+
+    @property
+    def illustrations(self) -> Path:
+        """`<kind>/<image>.png` for source validation images, from methods that draw pictures."""
+        return self.trained / "illustrations"
+
+    def predictions(self, readout: Readout, selection: str) -> Path:
+        """`<image>.png` binary masks, and `cores/<image>.png` if the model learned boundaries."""
+        return self.trained / "predictions" / readout.name / selection
+
+    @property
+    def scores(self) -> Path:
+        """CSV: `readout, selection, image, patient`, then the metrics."""
+        return self.path / "scores.csv"

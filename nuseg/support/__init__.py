@@ -1,0 +1,1 @@
+"""Files, pages and messages: what every stage needs, and nothing about nuclei."""

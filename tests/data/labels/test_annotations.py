@@ -1,0 +1,178 @@
+import json
+
+import numpy as np
+import pytest
+import shapely
+
+from nuseg.data.labels.annotations import rasterise, read_outlines
+from nuseg.data.labels.reading import read_labels
+from nuseg.errors import NusegError
+
+
+def box(left, top, right, bottom):
+    return [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+
+
+def polygon(*rings):
+    return {"type": "Polygon", "coordinates": list(rings)}
+
+
+def feature(geometry, kind="annotation", **more):
+    return {"type": "Feature", "geometry": geometry, "properties": {"objectType": kind}, **more}
+
+
+def geojson(folder, content):
+    (folder / "a.geojson").write_text(json.dumps(content))
+    return folder / "a.geojson"
+
+
+def aperio(path, *regions):
+    body = "".join(
+        f"<Region {attributes}><Vertices>"
+        + "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in ring)
+        + "</Vertices></Region>"
+        for attributes, ring in regions
+    )
+    path.write_text(
+        f"<Annotations><Annotation><Regions>{body}</Regions></Annotation></Annotations>"
+    )
+    return path
+
+
+def painted(*boxes, side=20):
+    labels = np.zeros((side, side), np.int32)
+    for number, left, top, right, bottom in boxes:
+        labels[top:bottom, left:right] = number
+    return labels
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_pixel_is_inside_when_shapely_says_its_centre_is(seed):
+    rng = np.random.default_rng(seed)
+    angles = np.linspace(0, 2 * np.pi, 15, endpoint=False)
+    spokes = np.column_stack([np.cos(angles), np.sin(angles)])
+    centre = rng.uniform(-5, 45, 2)
+    rings = [centre + spokes * rng.uniform(*reach, (15, 1)) for reach in ((6, 25), (1, 4))]
+    rows, columns = np.indices((30, 40))
+    shape = shapely.Polygon(rings[0], rings[1:])
+    expected = shapely.contains_xy(shape, columns + 0.5, rows + 0.5)
+    np.testing.assert_array_equal(rasterise([rings], (30, 40)), expected)
+    expected = shapely.contains_xy(shape, (columns + 0.5) / 2 + 7, (rows + 0.5) / 2 + 3)
+    np.testing.assert_array_equal(rasterise([rings], (30, 40), (7, 3), 2), expected)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_outlines_along_pixel_edges_give_back_their_instances(tmp_path, seed):
+    ids = np.random.default_rng(seed).choice(4, (12, 15), p=[0.15, 0.55, 0.15, 0.15])
+    features = []
+    for number in (1, 2, 3):
+        rows, columns = np.nonzero(ids == number)
+        shape = shapely.union_all(shapely.box(columns, rows, columns + 1, rows + 1))
+        features.append(feature(shapely.geometry.mapping(shape), "detection"))
+    np.testing.assert_array_equal(read_labels(geojson(tmp_path, features), ids.shape), ids)
+
+
+ONE = feature(polygon(box(2, 3, 8, 7)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"type": "FeatureCollection", "features": [ONE]},
+        [ONE],
+        ONE,
+        ONE["geometry"],
+        {**ONE, "properties": None},
+        feature(polygon([[x, y, 0] for x, y in box(2, 3, 8, 7)])),
+        feature({"type": "GeometryCollection", "geometries": [ONE["geometry"]]}),
+        feature(polygon(box(0, 0, 12, 12)), "cell", nucleusGeometry=ONE["geometry"]),
+        [ONE, feature(polygon(box(10, 10, 15, 15)), "cell")],
+        [ONE, feature({"type": "Point", "coordinates": [15, 15]}), feature(None)],
+        [ONE, feature({"type": "LineString", "coordinates": box(10, 10, 15, 15)})],
+        [ONE, feature(polygon(box(0, 0, 20, 20)))],
+        [ONE, feature(polygon(box(10, 10, 20, 20)), "tile")],
+    ],
+)
+def test_each_of_qupaths_exports_gives_the_nucleus_alone(tmp_path, content):
+    labels = read_labels(geojson(tmp_path, content), (20, 20))
+    np.testing.assert_array_equal(labels, painted((1, 2, 3, 8, 7)), strict=True)
+
+
+def test_the_area_drawn_around_nuclei_is_a_region(tmp_path):
+    outlines = read_outlines(geojson(tmp_path, [feature(polygon(box(0, 0, 20, 20))), ONE]))
+    assert len(outlines.nuclei) == 1
+    np.testing.assert_array_equal(outlines.regions, [[box(0, 0, 20, 20)]])
+
+
+def test_merged_annotations_are_separate_nuclei(tmp_path):
+    merged = {"type": "MultiPolygon", "coordinates": [[box(0, 0, 4, 4)], [box(9, 9, 14, 14)]]}
+    labels = read_labels(geojson(tmp_path, feature(merged)), (20, 20))
+    np.testing.assert_array_equal(labels, painted((1, 0, 0, 4, 4), (2, 9, 9, 14, 14)))
+
+
+def test_a_file_without_objects_has_no_nuclei(tmp_path):
+    assert not read_labels(geojson(tmp_path, []), (5, 5)).any()
+    assert not read_labels(aperio(tmp_path / "a.xml"), (5, 5)).any()
+
+
+def test_without_a_shape_the_outlines_extent_is_used(tmp_path):
+    assert read_labels(geojson(tmp_path, ONE)).shape == (7, 8)
+
+
+def test_outlines_in_a_slides_coordinates_are_refused_for_a_tile(tmp_path):
+    with pytest.raises(NusegError, match=r"a\.geojson lie outside its image"):
+        read_labels(geojson(tmp_path, feature(polygon(box(900, 900, 910, 910)))), (20, 20))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.geojson", json.dumps(ONE)[:-9]),
+        ("a.geojson", json.dumps(polygon([[0, 0], [float("nan"), 1], [3, 3]]))),
+        ("a.json", '{"images": []}'),
+        ("a.xml", "<Annotations><Annotation>"),
+        ("a.xml", "<ASAP_Annotations/>"),
+    ],
+)
+def test_a_damaged_or_foreign_file_is_named(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(NusegError, match=name):
+        read_labels(tmp_path / name, (20, 20))
+
+
+def test_aperio_regions_may_overlap_leave_the_image_or_be_no_polygon(tmp_path):
+    path = aperio(
+        tmp_path / "a.xml",
+        ('Type="0"', box(1, 1, 9, 9)),
+        ('Type="0" NegativeROA="1"', box(2, 2, 4, 4)),
+        ('Type="0"', [[15, 2], [18, 5]]),
+        ('Type="4"', box(1, 12, 5, 18)),
+        ('Type="1"', box(7, 7, 12, "12,2")),
+        ('Type="0"', box(16, 16, 25, 25)),
+    )
+    expected = painted((1, 1, 1, 9, 9), (0, 2, 2, 4, 4), (2, 7, 7, 12, 12), (3, 16, 16, 20, 20))
+    np.testing.assert_array_equal(read_labels(path, (20, 20)), expected)
+
+
+def test_an_aperio_ellipse_is_given_by_two_corners(tmp_path):
+    labels = read_labels(aperio(tmp_path / "a.xml", ('Type="2"', [[0, 0], [40, 20]])), (20, 40))
+    assert labels.sum() == pytest.approx(np.pi * 20 * 10, rel=0.02)
+
+
+def test_only_monusegs_files_count_pixels_from_one(tmp_path):
+    region = ('Type="0"', box(2.2, 2.2, 6.7, 6.7))
+    own = read_labels(aperio(tmp_path / "a.xml", region), (20, 20))
+    challenge = read_labels(aperio(tmp_path / "TCGA-AB-1234-01Z-00-DX1.xml", region), (20, 20))
+    np.testing.assert_array_equal(own, painted((1, 2, 2, 7, 7)))
+    np.testing.assert_array_equal(challenge, painted((1, 2, 2, 6, 6)))
+
+
+@pytest.mark.parametrize("patient", ["A7-A13E", "B0-5698", "NH-A8F7"])
+def test_monusegs_xml_reproduces_the_challenges_instance_maps(mirror, patient):
+    files = list(mirror.glob(f"monuseg/MoNuSegTrainingData/Annotations/*{patient}*.xml"))
+    if not files:
+        pytest.skip("the mirror lacks MoNuSeg's training XML")
+    drawn = read_labels(files[0], (1000, 1000))
+    truth = read_labels(next(mirror.glob(f"monuseg/kumar_labels_instance/*{patient}*")))
+    assert drawn.max() == truth.max()
+    assert ((drawn > 0) & (truth > 0)).sum() / ((drawn > 0) | (truth > 0)).sum() > 0.99

@@ -1,0 +1,69 @@
+import json
+import subprocess
+import sys
+
+from nuseg.plan.config import load_config
+from nuseg.plan.grid import Grid, training_for
+from nuseg.specs.code_files import _INERT, scoring_code, training_code
+from nuseg.support.locations import BUNDLED, PACKAGE
+
+MINE = """
+from .cellseg_uda import CellSegUDA
+
+class Mine(CellSegUDA):
+    label = "Mine"
+
+    def build(self, width):
+        from . import _helper
+"""
+
+
+def code_of(method, backbone=""):
+    grid = Grid(load_config({"recipe": "demo"}))
+    return set(training_code(training_for(grid.config, grid.cards[method], 0, None, backbone)))
+
+
+def test_a_method_depends_on_what_it_imports_and_on_no_other_method(add_baseline):
+    mine = add_baseline("mine.py", MINE)
+    helper = add_baseline("_helper.py", "import nuseg.baselines._deeper")
+    deeper = add_baseline("_deeper.py", "from ._helper import x")
+    assert code_of("mine") - code_of("cellseg_uda") == {mine, helper, deeper}
+    assert PACKAGE / "methods/nuseg_uda.py" in code_of("nuseg_ssda")
+    assert PACKAGE / "methods/nuseg_ssda.py" not in code_of("nuseg_uda")
+    methods = {file.name for file in code_of("source_only") if file.parent.name == "baselines"}
+    assert methods == {"source_only.py"}
+
+
+def test_a_run_depends_on_its_own_architecture():
+    assert PACKAGE / "networks/transunet.py" in code_of("nuseg_uda", "transunet")
+    assert PACKAGE / "networks/transunet.py" not in code_of("nuseg_uda")
+
+
+def test_metrics_rescore_and_plots_and_help_do_neither():
+    runs = Grid(load_config({"recipe": "demo"})).runs()
+    training = {file for run in runs.values() for file in training_code(run.training)}
+    scoring = set(scoring_code())
+    assert {
+        PACKAGE / "scoring/metrics.py",
+        PACKAGE / "heads/watershed.py",
+    } <= scoring - training
+    assert PACKAGE / "scoring/selection.py" in training
+    assert not {file.parent.name for file in training | scoring} & {"reporting", "cli", "plan"}
+
+
+def test_every_module_that_python_loads_for_a_method_is_listed():
+    script = (
+        "import json, sys, nuseg.runs.training\n"
+        "from nuseg.methods.loading import build_method\n"
+        "build_method('cellseg_ssda', {'architecture': 'unet', 'width': 4}, 4)\n"
+        "ours = [name for name in sys.modules if name.startswith('nuseg.')]\n"
+        "print(json.dumps({name: vars(sys.modules[name]).get('__file__') for name in ours}))"
+    )
+    loaded = json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=BUNDLED))
+    files = {
+        file
+        for name, file in loaded.items()
+        if file and not file.endswith("__init__.py") and not name.startswith(_INERT)
+    }
+    assert len(files) > 20
+    assert files <= set(map(str, code_of("cellseg_ssda")))
