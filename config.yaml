@@ -47,6 +47,7 @@ recipes:
     standardise: source   # source: per channel, by the source alone; own: each set by its own
     auxiliary_width: 4    # first layer of the reconstruction network and the discriminators
     snapshots: 2          # weights kept for the rules that select
+    averaged_share: 0     # of the last steps, whose weights are averaged into the model
     backbones:
       unet: {architecture: unet, width: 8, depth: 2, norm: none, prior: 0.1}
       fcn: {architecture: fcn8s, width: 4, hidden: 16, norm: batch, prior: 0.1}
@@ -78,6 +79,7 @@ recipes:
     standardise: source
     auxiliary_width: 8
     snapshots: 6
+    averaged_share: 0.5
     backbones:
       unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k, last_blocks: 3, prior: 0.1}
       fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64, norm: layer, prior: 0.1}
@@ -110,6 +112,7 @@ recipes:
     standardise: own
     auxiliary_width: 64
     snapshots: 10
+    averaged_share: 0
     backbones:
       unet: {architecture: unet}
       fcn: {architecture: fcn8s, norm: batch, head_scale: 0.01, prior: 0.1}

@@ -25,6 +25,7 @@ class Recipe:
     auxiliary_width: int
     snapshots: int
     backbone: dict[str, Any]
+    averaged_share: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,7 @@ $defs:
       standardise: {type: string, enum: [source, own]}
       auxiliary_width: {$ref: "#/$defs/count"}
       snapshots: {$ref: "#/$defs/count"}
+      averaged_share: {type: number, minimum: 0, maximum: 1}
       settings: {$ref: "#/$defs/settings"}
       backbones:
         type: object
