@@ -7,7 +7,7 @@ steps: null     # likewise
 split: patient  # or random: the paper's 80/10/10 by image
 results: results
 
-# tnbc and monuseg are built in. Name a folder here to use it in a recipe's pairs.
+# tnbc, monuseg and nuinsseg are built in. Name a folder here to use it in a recipe's pairs.
 datasets:
   kirc: null    # once set, KIRC and TNBC join fast and paper in both directions
 
@@ -66,6 +66,9 @@ recipes:
 
   fast:
     pairs: [[monuseg, tnbc], [tnbc, monuseg]]
+    leaderboard_pairs:    # without this key, the leaderboard has the recipe's pairs
+      [[monuseg, tnbc], [tnbc, monuseg], [monuseg, nuinsseg], [nuinsseg, monuseg],
+       [tnbc, nuinsseg], [nuinsseg, tnbc]]
     repeats: 3
     steps: 600
     batch: 4
@@ -119,12 +122,16 @@ recipes:
       unetpp: {architecture: unetpp}
       transunet: {architecture: transunet}
 
-# Tables 1 and 2 list every method found; rows here are added to them.
+# The leaderboard and Tables 1 and 2 list every method found; rows here are added to them.
 tables:
+  leaderboard:
+    - &jittered_ceiling
+      {method: target_trained, variant: jitter, label: "U-Net (target-trained, jitter)", trained_as: stain_jitter}
+
   table1:
     - {method: endouda, variant: no_search, label: EndoUDA w/o search, refine: false}
     - {method: selfensemb, variant: no_crf, label: SelfEnsemb w/o CRF, refine: false}
-    - {method: target_trained, variant: jitter, label: "U-Net (target-trained, jitter)", trained_as: stain_jitter}
+    - *jittered_ceiling
 
   table3:
     - {method: cellseg_uda}

@@ -15,7 +15,7 @@ Pair = tuple[str, str]
 
 SCHEMA = BUNDLED / "workflow" / "schemas" / "config.schema.yaml"
 GENERATED_DATASETS = ("demo_a", "demo_b")
-PUBLIC_DATASETS = ("tnbc", "monuseg")
+PUBLIC_DATASETS = ("tnbc", "monuseg", "nuinsseg")
 KIRC_PAIRS = (("kirc", "tnbc"), ("tnbc", "kirc"))
 KIRC_RECIPES = ("fast", "paper")
 
@@ -29,7 +29,7 @@ def load_config(overrides: Config | None = None) -> Config:
     schema = read_yaml(SCHEMA)
     config: Config = {}
     for origin, layer in layers.items():
-        config = merged(config, typed(layer, schema, schema))
+        config = merged(config, _own_pairs_lead(typed(layer, schema, schema)))
         require_valid(config, schema, origin)
     try:
         _require_known_names(config)
@@ -59,9 +59,23 @@ def pairs_of(config: Config, recipe: str) -> list[Pair]:
     return list(dict.fromkeys(pairs))
 
 
+def leaderboard_pairs_of(config: Config, recipe: str) -> list[Pair]:
+    pairs = config["recipes"][recipe].get("leaderboard_pairs") or pairs_of(config, recipe)
+    return list(dict.fromkeys((source, target) for source, target in pairs))
+
+
 def dataset_folders(config: Config) -> dict[str, Path]:
     """The user's own data sets, by name."""
     return {name: Path(path).expanduser() for name, path in config["datasets"].items() if path}
+
+
+def _own_pairs_lead(layer: Config) -> Config:
+    """Whoever names their own `pairs` gets a leaderboard of those, unless they name its too."""
+    recipes = layer.get("recipes")
+    for recipe in recipes.values() if isinstance(recipes, dict) else ():
+        if isinstance(recipe, dict) and "pairs" in recipe:
+            recipe.setdefault("leaderboard_pairs", None)
+    return layer
 
 
 def _require_known_names(config: Config) -> None:
@@ -98,7 +112,12 @@ def _require_known_datasets(config: Config) -> None:
             f"'{taken[0]}' is a built-in data set. Give your folder another name, or set "
             "NUSEG_DATA_MIRROR if it is a copy of the public files."
         )
-    paired = [name for r in config["recipes"] for pair in pairs_of(config, r) for name in pair]
+    paired = [
+        name
+        for recipe in config["recipes"]
+        for pair in pairs_of(config, recipe) + leaderboard_pairs_of(config, recipe)
+        for name in pair
+    ]
     for name in paired:
         if name in config["datasets"] and name not in folders:
             raise NusegError(f"A pair uses '{name}', but datasets.{name} names no folder. Set it.")

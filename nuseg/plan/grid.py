@@ -1,5 +1,6 @@
 """From the config to the cells of the tables, and the trainings that fill them."""
 
+import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -7,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from nuseg.errors import unknown_name
-from nuseg.plan.config import Config, Pair, pairs_of
-from nuseg.plan.rows import Row, table_rows
+from nuseg.plan.config import Config, Pair, leaderboard_pairs_of, pairs_of
+from nuseg.plan.rows import LEADERBOARD, Row, table_rows
 from nuseg.specs.catalogue import Card, all_cards
 from nuseg.specs.layout import Layout
 from nuseg.specs.runs import DEFAULT_BACKBONE, Readout, Recipe, Run, Training
@@ -48,69 +49,82 @@ class Grid:
             for table, rows in self._all_tables.items()
         }
 
+    def directions(self, table: str | None = None) -> list[Pair]:
+        """The directions of one table, or of all of them."""
+        leaderboard = leaderboard_pairs_of(self.config, self.recipe_name)
+        if table is None:
+            return list(dict.fromkeys(self.pairs + leaderboard))
+        return leaderboard if table == LEADERBOARD else self.pairs
+
     def cells(self, table: str | None = None) -> list[Cell]:
-        """The cells of one table, or of all of them."""
-        rows = self.tables[table] if table else _distinct_rows(self.tables)
-        return [
-            self.cell(row, pair, repeat)
-            for repeat in range(self.repeats)
-            for row in rows
-            for pair in self.pairs
-        ]
+        """The cells of one table, or of all of them, each once."""
+        places = dict.fromkeys(
+            (row, pair)
+            for name in ([table] if table else self.tables)
+            for row in self.tables[name]
+            for pair in self.directions(name)
+        )
+        return [self.cell(*place, repeat) for repeat in range(self.repeats) for place in places]
 
     def runs(self, table: str | None = None) -> dict[str, Run]:
         return {cell.run.name: cell.run for cell in self.cells(table)}
 
     def runs_behind(self, table: str) -> dict[str, Run]:
         """A table's own runs, and those of the rows that it is compared with."""
-        references = [
-            row
-            for row in self.tables["table1"]
-            if row.group in ("floor", "ceiling") or row == REFERENCE
-        ]
-        rows = self.tables[table] and self.tables[table] + references
-        return {cell.run.name: cell.run for cell in self.cells() if cell.row in rows}
+        if table == LEADERBOARD or not self.tables[table]:
+            return self.runs(table)
+        references = {
+            cell.run.name: cell.run
+            for cell in self.cells("table1")
+            if cell.row.group in ("floor", "ceiling") or cell.row == REFERENCE
+        }
+        return self.runs(table) | references
 
     def cell(self, row: Row, pair: Pair, repeat: int) -> Cell:
-        stem, source, target = self._training_of(row, pair)
-        readout = Readout(pair[1], row.refine)
-        method = row.trained_as or row.method
+        source, target = pair
+        card = self.cards[row.trained_as or row.method]
+        sees_target = card.uses_target and not row.trained_as
+        name = self._training_name(row)
+        seed = seed_of(pair, repeat)
         run = Run(
-            name=f"{stem}/repeat{repeat}",
-            source=source,
-            target=target,
-            labelled_pct=row.labelled_pct if target else 0,
+            name=f"{source}-to-{target}/{name}/repeat{repeat}",
+            source=target if row.trained_as else source,
+            target=target if sees_target else "",
+            labelled_pct=row.labelled_pct if sees_target else 0,
             repeat=repeat,
             split=self.config["split"],
-            training=training_for(
-                self.config, self.cards[method], repeat, row.settings, row.backbone
+            training=training_for(self.config, card, seed, row.settings, row.backbone),
+            readouts=tuple(
+                Readout(target, refine) for refine in sorted(self._refining[name] | {row.refine})
             ),
-            readouts=tuple(sorted(self._readouts[stem] | {readout})),
         )
-        return Cell(row, *pair, repeat, run, readout)
+        return Cell(row, source, target, repeat, run, Readout(target, row.refine))
 
     @cached_property
-    def _readouts(self) -> defaultdict[str, set[Readout]]:
+    def _refining(self) -> defaultdict[str, set[bool]]:
         """Taken from all rows, asked for or not, so that narrowing a run retrains nothing."""
-        readouts: defaultdict[str, set[Readout]] = defaultdict(set)
-        for row in _distinct_rows(self._all_tables):
-            for pair in self.pairs:
-                readouts[self._training_of(row, pair)[0]].add(Readout(pair[1], row.refine))
-        return readouts
+        refining: defaultdict[str, set[bool]] = defaultdict(set)
+        for rows in self._all_tables.values():
+            for row in rows:
+                refining[self._training_name(row)].add(row.refine)
+        return refining
 
-    def _training_of(self, row: Row, pair: Pair) -> tuple[str, str, str]:
-        """The name, source and target of a row's training. Rows that share a name share it."""
-        method = row.trained_as or row.method
-        source = pair[1] if row.trained_as else pair[0]
-        target = pair[1] if self.cards[method].uses_target and not row.trained_as else ""
+    def _training_name(self, row: Row) -> str:
+        """Within a direction and repeat, rows that share this name share a run."""
+        card = self.cards[row.method]
         parts = [
-            method,
-            row.variant if row.settings else "",
+            row.method,
+            row.variant if row.settings or row.trained_as != card.trained_as else "",
             row.backbone,
-            f"{row.labelled_pct}pct" if row.labelled_pct and target else "",
+            f"{row.labelled_pct}pct" if row.labelled_pct and not row.trained_as else "",
         ]
-        data = f"{source}-to-{target}" if target else source
-        return f"{data}/{'.'.join(filter(None, parts))}", source, target
+        return ".".join(filter(None, parts))
+
+
+def seed_of(pair: Pair, repeat: int | str) -> int:
+    """From the names alone, so that no other pair in the config moves it. It fits an int32."""
+    digest = hashlib.sha256(f"{pair[0]}/{pair[1]}/{repeat}".encode()).digest()
+    return int.from_bytes(digest[:4]) >> 1
 
 
 def training_for(
@@ -135,7 +149,3 @@ def training_for(
         **(settings or {}),
     }
     return Training(card.name, recipe, seed, card.changed(chosen))
-
-
-def _distinct_rows(tables: dict[str, list[Row]]) -> list[Row]:
-    return list(dict.fromkeys(row for rows in tables.values() for row in rows))

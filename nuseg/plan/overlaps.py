@@ -14,7 +14,7 @@ from nuseg.plan.slide_jobs import SlideJobs
 def require_apart(grid: Grid) -> None:
     """Refuse a plan in which a data set, model, slide or method overlaps an output."""
     results, slides = grid.layout.root.parent, SlideJobs(grid.config["slides"])
-    prepared = [grid.layout.dataset(name) for pair in grid.pairs for name in pair]
+    prepared = [grid.layout.dataset(name) for pair in grid.directions() for name in pair]
     # Other recipes' folders count too, since the next call may run one of those.
     written = [results / name for name in ("encoders", "logs", *grid.config["recipes"])]
     outputs = {place: path for path in prepared + written for place in _places(path)}

@@ -7,6 +7,8 @@ from nuseg.errors import NusegError, unknown_name
 from nuseg.specs.catalogue import Card
 from nuseg.specs.runs import DEFAULT_BACKBONE
 
+LEADERBOARD = "leaderboard"
+
 
 @dataclass(frozen=True)
 class Row:
@@ -24,7 +26,7 @@ class Row:
 
 
 def table_rows(config: dict[str, Any], cards: dict[str, Card]) -> dict[str, list[Row]]:
-    """Tables 1 and 2 list the methods found; the config adds to those and fills the others."""
+    """The leaderboard and Tables 1 and 2 list the methods found; the config adds all else."""
     listed = {
         table: [_listed_row(entry, cards) for entry in entries]
         for table, entries in config["tables"].items()
@@ -38,9 +40,14 @@ def table_rows(config: dict[str, Any], cards: dict[str, Card]) -> dict[str, list
         for name, card in cards.items()
         if card.target_labels != "never" and card.group != "ceiling"
     ]
-    found = {"table1": unsupervised + ceilings, "table2": semi_supervised + ceilings}
+    found = {
+        LEADERBOARD: unsupervised + ceilings,
+        "table1": unsupervised + ceilings,
+        "table2": semi_supervised + ceilings,
+    }
     tables = {table: found.get(table, []) + listed.get(table, []) for table in found | listed}
-    tables["table1"].sort(key=lambda row: list(cards).index(row.method))
+    for table in ("table1", LEADERBOARD):
+        tables[table].sort(key=lambda row: list(cards).index(row.method))
     _require_one_meaning([row for rows in tables.values() for row in rows])
     return {table: list(dict.fromkeys(rows)) for table, rows in tables.items()}
 

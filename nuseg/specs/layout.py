@@ -67,7 +67,16 @@ class RunFolder:
         """`<image>.png` binary masks, and `cores/<image>.png` if the model learned boundaries."""
         return self.trained / "predictions" / readout.name / selection
 
+    def validation_predictions(self, readout: Readout) -> Path:
+        """As `predictions`, by the final weights, for the target's validation images."""
+        return self.predictions(readout, "validation")
+
     @property
     def scores(self) -> Path:
         """CSV: `readout, selection, image, patient`, then the metrics."""
         return self.path / "scores.csv"
+
+    @property
+    def validation_scores(self) -> Path:
+        """The same columns, for the target's validation images under the rule `last`."""
+        return self.path / "validation_scores.csv"

@@ -52,7 +52,11 @@ class Readout:
 
 @dataclass(frozen=True)
 class Run:
-    """One training of the grid. `target` is empty when the method sees no target image."""
+    """One training of the grid, for one direction and repeat.
+
+    It learns the labels of `source`, which for a ceiling is the direction's target. `target` is
+    empty when the method gets no second data set.
+    """
 
     name: str
     source: str

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
 from nuseg.plan.rows import Row
@@ -22,14 +24,52 @@ def test_the_papers_tables_have_their_rows():
 
 def test_a_run_that_tables_share_is_trained_once():
     full = grid()
-    rows = {row.method: row for row in full.tables["table1"] if not row.variant}
-    floor = full.cell(rows["source_only"], ("tnbc", "monuseg"), 1)
-    ceiling = full.cell(rows["target_trained"], ("monuseg", "tnbc"), 1)
-    assert floor.run == ceiling.run
-    assert (floor.readout.dataset, ceiling.readout.dataset) == ("monuseg", "tnbc")
-    assert (floor.run.source, floor.run.target, floor.run.training.seed) == ("tnbc", "", 1)
-    for table in ("table1", "table3", "table4"):
+    for table in ("leaderboard", "table1", "table3", "table4"):
         assert "monuseg-to-tnbc/nuseg_uda/repeat0" in full.runs(table)
+    places = [(cell.row, cell.source, cell.target, cell.repeat) for cell in full.cells()]
+    assert len(places) == len(set(places))
+
+
+def test_the_floor_learns_the_source_alone_and_the_ceiling_the_target_alone():
+    runs = grid().runs()
+    floor = runs["monuseg-to-tnbc/source_only/repeat1"]
+    ceiling = runs["monuseg-to-tnbc/target_trained/repeat1"]
+    assert (floor.source, floor.target, floor.datasets) == ("monuseg", "", ["monuseg", "tnbc"])
+    assert (ceiling.source, ceiling.target, ceiling.datasets) == ("tnbc", "", ["tnbc"])
+    assert runs["monuseg-to-tnbc/target_trained.jitter/repeat1"].training.method == "stain_jitter"
+
+
+def test_the_leaderboard_has_every_unsupervised_method_in_six_directions():
+    full = grid()
+    rows = full.tables["leaderboard"]
+    unsupervised = {name for name, card in full.cards.items() if card.target_labels != "required"}
+    assert rows[0] == Row("source_only")
+    assert {row.method for row in rows} == unsupervised | {"target_trained"}
+    assert all(row.group == "ceiling" for row in rows if row.variant or row.labelled_pct)
+    six = set(permutations(["monuseg", "tnbc", "nuinsseg"], 2))
+    assert set(full.directions("leaderboard")) == six
+    assert len(full.cells("leaderboard")) == len(rows) * 6 * 3
+    assert {cell.target for cell in full.cells("table1")} == {"monuseg", "tnbc"}
+    assert not any("nuinsseg" in name for name in full.runs_behind("table3"))
+
+
+def test_a_leaderboard_follows_the_pairs_of_a_recipe_or_user_that_names_no_others():
+    assert grid(recipe="demo").directions("leaderboard") == [("demo_a", "demo_b")]
+    own = grid(recipes={"fast": {"pairs": [["tnbc", "monuseg"]]}})
+    assert own.directions() == own.directions("leaderboard") == [("tnbc", "monuseg")]
+
+
+def test_methods_share_a_seed_that_serves_no_other_direction_or_repeat():
+    cells = grid(repeats=7).cells()
+    seeds = {(cell.source, cell.target, cell.repeat, cell.run.training.seed) for cell in cells}
+    assert len(seeds) == len({seed for *_, seed in seeds}) == 6 * 7
+
+
+def test_a_further_pair_changes_no_run():
+    pairs = [["tnbc", "monuseg"]]
+    before = grid(recipes={"fast": {"pairs": pairs}}).runs()
+    after = grid(recipes={"fast": {"pairs": [["monuseg", "nuinsseg"], *pairs]}}).runs()
+    assert all(after[name] == run for name, run in before.items())
 
 
 def test_a_runs_name_stands_for_one_training():
@@ -58,8 +98,8 @@ def test_a_table_needs_its_own_runs_and_its_references():
     full = grid(repeats=1)
     assert full.runs_behind("table1") == full.runs("table1")
     extra = full.runs_behind("table4").keys() - full.runs("table4").keys()
-    assert {"tnbc/source_only/repeat0", "monuseg/source_only/repeat0"} <= extra
-    assert not any("-to-" in name for name in extra)
+    references = {"source_only", "target_trained", "target_trained.jitter"}
+    assert {name.split("/")[1] for name in extra} == references
     assert grid(methods=["source_only"]).runs_behind("table4") == {}
 
 
@@ -68,8 +108,9 @@ def test_runs_survive_json():
         assert Run.from_json(run.to_json()) == run
 
 
-def test_an_outside_program_gets_a_row_in_table_1_alone(add_baseline):
+def test_an_outside_program_gets_a_row_among_the_unsupervised(add_baseline):
     add_baseline("tool.smk", "")
     full = grid()
-    assert [table for table, rows in full.tables.items() if Row("tool") in rows] == ["table1"]
-    assert sum(run.training.method == "tool" for run in full.runs().values()) == 2 * 3
+    tables = [table for table, rows in full.tables.items() if Row("tool") in rows]
+    assert tables == ["leaderboard", "table1"]
+    assert sum(run.training.method == "tool" for run in full.runs().values()) == 6 * 3

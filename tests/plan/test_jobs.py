@@ -16,7 +16,7 @@ def test_only_pretrained_encoders_are_downloaded():
     def receipts(**backbone):
         unet = {"architecture": "light_unet", **backbone}
         planned = jobs(recipes={"fast": {"backbones": {"unet": unet}}})
-        return planned.encoder_receipts(planned.runs["tnbc/source_only/repeat0"])
+        return planned.encoder_receipts(planned.runs["tnbc-to-monuseg/source_only/repeat0"])
 
     assert receipts(encoder="resnet18.a1_in1k") == [Path("results/encoders/resnet18.a1_in1k.txt")]
     assert receipts(encoder="resnet18.a1_in1k", pretrained=False) == []

@@ -15,7 +15,7 @@ from nuseg.support.locations import BUNDLED
 
 METHODS = "methods=[source_only,cellseg_uda,otsu]"
 CONFIG = ["--config", "recipe=demo", "steps=4", METHODS]
-FLOOR = "demo_a/source_only/repeat0"
+FLOOR = "demo_a-to-demo_b/source_only/repeat0"
 CELLSEG = "demo_a-to-demo_b/cellseg_uda/repeat0"
 OTSU = "demo_a-to-demo_b/otsu/repeat0"
 

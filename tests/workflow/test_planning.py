@@ -74,6 +74,6 @@ def test_the_manuals_config_examples_are_planned(project):
     jobs = project.planned("table6", "--configfile", "backbone.yaml", "datasets.yaml")
     assert {
         "Download the encoder resnet18.a1_in1k",
-        "Train lab/source_only.linknet/repeat0",
+        "Train lab-to-monuseg/source_only.linknet/repeat0",
         "Train kirc-to-tnbc/nuseg_uda/repeat0",
     } <= jobs

@@ -110,7 +110,7 @@ def results_of(runs):
     files = [LAYOUT.run(run).scores for run in runs.values()]
     if REMOTE_STORAGE:
         files += [LAYOUT.run(run).trained for run in runs.values()]
-        files += {LAYOUT.dataset(name): None for pair in GRID.pairs for name in pair}
+        files += {LAYOUT.dataset(name): None for pair in GRID.directions() for name in pair}
     return files
 
 

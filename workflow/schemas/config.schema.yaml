@@ -52,7 +52,7 @@ properties:
   tables:
     type: object
     propertyNames:
-      pattern: "^table[0-9]+$"
+      pattern: "^(leaderboard|table[0-9]+)$"
       description: Name a table 'table' and a number.
     additionalProperties: {type: array, items: {$ref: "#/$defs/row"}}
 
@@ -82,13 +82,14 @@ $defs:
       pairs:
         type: array
         minItems: 1
-        items:
+        items: &pair
           type: array
           items: {type: string}
           minItems: 2
           maxItems: 2
           uniqueItems: true
           description: Write pairs of two different data sets, as in [[monuseg, tnbc]].
+      leaderboard_pairs: {type: [array, "null"], minItems: 1, items: *pair}
       repeats: {type: integer, minimum: 1, maximum: 100}
       steps: {$ref: "#/$defs/count"}
       batch: {$ref: "#/$defs/count"}

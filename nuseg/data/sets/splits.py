@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from nuseg.data.samples import DataSet, Role, Sample
@@ -12,11 +12,13 @@ from nuseg.errors import NusegError
 FOLDS = 3
 VALIDATION_SHARE = 0.15
 RANDOM_HELD_OUT_SHARE = 0.1
+# Every snapshot of every run is validated, so more would cost as much as the training.
+MOST_VALIDATION_IMAGES = 25
 
 
 @dataclass(frozen=True)
 class Split:
-    """Image names by role. `train` is in labelling order: a labelled subset is its start."""
+    """Image names by role. The start of `train`, or of `validation`, is spread over patients."""
 
     train: tuple[str, ...]
     validation: tuple[str, ...]
@@ -26,10 +28,14 @@ class Split:
         count = max(1, _nearest(len(self.train) * percent / 100)) if percent else 0
         return self.train[:count]
 
+    @property
+    def scored_validation(self) -> tuple[str, ...]:
+        return self.validation[:MOST_VALIDATION_IMAGES]
+
 
 def split(dataset: DataSet, repeat: int, scheme: str = "patient") -> Split:
-    """The split of one repeat, by `patient` or `random`. A sheet's own split overrides both."""
-    if any(sample.split for sample in dataset.samples):
+    """A target's split in one repeat, by `patient` or `random`. A sheet's own split wins."""
+    if _has_own_split(dataset):
         roles = _by_sheet(dataset)
     elif scheme == "random":
         roles = _by_image(dataset, repeat)
@@ -46,15 +52,26 @@ def split(dataset: DataSet, repeat: int, scheme: str = "patient") -> Split:
                 "or give each role at least one in the sample sheet's split column."
             )
     return Split(
-        train=_labelling_order(members["train"], repeat),
-        validation=tuple(sample.name for sample in members["validation"]),
+        train=_patients_in_turn(members["train"], f"labels {repeat}"),
+        validation=_patients_in_turn(members["validation"], "validation"),
         test=tuple(sample.name for sample in members["test"]),
     )
+
+
+def source_split(dataset: DataSet, scheme: str = "patient") -> Split:
+    """A source's split in every repeat: all but validation trains, unless a sheet calls it test."""
+    first = split(dataset, 0, scheme)
+    train = first.train if _has_own_split(dataset) else first.train + first.test
+    return replace(first, train=train, test=())
 
 
 def patient_of(sample: Sample) -> str:
     """Where the patient is unknown, the image counts as one."""
     return sample.patient or sample.name
+
+
+def _has_own_split(dataset: DataSet) -> bool:
+    return any(sample.split for sample in dataset.samples)
 
 
 def _by_sheet(dataset: DataSet) -> dict[str, Role]:
@@ -64,35 +81,46 @@ def _by_sheet(dataset: DataSet) -> dict[str, Role]:
             f"Data set '{dataset.name}' gives a split for some images but not for "
             f"{', '.join(missing)}. Fill in the sheet's split column, or remove it."
         )
+    training = [sample for sample in dataset.samples if sample.split == "train"]
+    patients = {patient_of(sample) for sample in training}
+    if "validation" not in roles.values() and len(patients) > 1:
+        held_out = _validation_patients(patients)
+        roles |= {s.name: "validation" for s in training if patient_of(s) in held_out}
     return roles
 
 
 def _by_image(dataset: DataSet, repeat: int) -> dict[str, Role]:
-    names = _shuffled((sample.name for sample in dataset.samples), f"random {repeat}")
+    names = _shuffled((sample.name for sample in dataset.samples), "random 0")
     held_out = max(1, _nearest(len(names) * RANDOM_HELD_OUT_SHARE))
     roles: dict[str, Role] = dict.fromkeys(names, "train")
     roles.update(dict.fromkeys(names[:held_out], "validation"))
-    roles.update(dict.fromkeys(names[held_out : 2 * held_out], "test"))
+    roles.update(dict.fromkeys(_shuffled(names[held_out:], f"random {repeat}")[:held_out], "test"))
     return roles
 
 
 def _by_patient(dataset: DataSet, repeat: int) -> dict[str, Role]:
-    patients = _shuffled({patient_of(sample) for sample in dataset.samples}, "patients")
+    patients = {patient_of(sample) for sample in dataset.samples}
     if len(patients) <= FOLDS:
         raise NusegError(
             f"Data set '{dataset.name}' has {len(patients)} patients, and a split by patient needs "
             f"{FOLDS + 1}. Add patients, give the sheet a split column, or set 'split: random'."
         )
-    held_out = max(1, _nearest(len(patients) * VALIDATION_SHARE))
+    held_out = _validation_patients(patients)
+    partition, fold = divmod(repeat, FOLDS)
+    order = _shuffled(patients - held_out, f"partition {partition}" if partition else "patients")
     roles: dict[str, Role] = dict.fromkeys(patients, "train")
-    roles.update(dict.fromkeys(patients[:held_out], "validation"))
-    roles.update(dict.fromkeys(patients[held_out + repeat % FOLDS :: FOLDS], "test"))
+    roles.update(dict.fromkeys(held_out, "validation"))
+    roles.update(dict.fromkeys(order[fold::FOLDS], "test"))
     return {sample.name: roles[patient_of(sample)] for sample in dataset.samples}
 
 
-def _labelling_order(samples: list[Sample], repeat: int) -> tuple[str, ...]:
+def _validation_patients(patients: set[str]) -> set[str]:
+    count = max(1, _nearest(len(patients) * VALIDATION_SHARE))
+    return set(_shuffled(patients, "patients")[:count])
+
+
+def _patients_in_turn(samples: list[Sample], salt: str) -> tuple[str, ...]:
     """One image of each patient in turn, as a lab with little time would label."""
-    salt = f"labels {repeat}"
     names: dict[str, list[str]] = {}
     for sample in samples:
         names.setdefault(patient_of(sample), []).append(sample.name)

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 from itertools import combinations, pairwise
 from pathlib import Path
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from nuseg.data.samples import DataSet, Sample
-from nuseg.data.sets.splits import split
+from nuseg.data.sets.splits import source_split, split
 from nuseg.errors import NusegError
 
 
@@ -46,7 +47,36 @@ def test_three_repeats_test_each_image_once_and_validation_patients_never(datase
     assert len({made.validation for made in repeats}) == 1
     tested = [name for made in repeats for name in made.test]
     assert sorted([*tested, *repeats[0].validation]) == sorted(s.name for s in dataset.samples)
-    assert split(dataset, 4).test == repeats[1].test
+
+
+def test_further_repeats_test_a_new_partition_of_the_same_patients():
+    repeats = [split(cohort([2] * 30), repeat) for repeat in range(9)]
+    assert len({made.validation for made in repeats}) == 1
+    assert len({made.test for made in repeats}) == 9
+    tested = [sorted(sum((made.test for made in repeats[k : k + 3]), ())) for k in (0, 3, 6)]
+    assert tested[0] == tested[1] == tested[2] == sorted(set(tested[0]))
+
+
+@pytest.mark.parametrize("scheme", ["patient", "random"])
+def test_a_source_is_all_but_the_validation_images_of_any_repeat(dataset, scheme):
+    source = source_split(dataset, scheme)
+    assert {split(dataset, repeat, scheme).validation for repeat in range(5)} == {source.validation}
+    assert sorted(source.train + source.validation) == sorted(s.name for s in dataset.samples)
+
+
+def test_few_of_many_validation_images_are_scored_and_evenly_by_patient():
+    made = split(cohort([21] * 31), 0)
+    assert len(made.validation) == 5 * 21
+    counts = Counter(name.split("_")[0] for name in made.scored_validation)
+    assert list(counts.values()) == [5] * 5
+
+
+def test_a_sheet_without_validation_gives_up_some_training_patients():
+    sheet = with_roles(cohort([2] * 10), ["train"] * 14 + ["test"] * 6)
+    made = split(sheet, 0)
+    assert patients(made.test) == {"7", "8", "9"}
+    assert (len(made.train), len(made.validation), len(patients(made.validation))) == (12, 2, 1)
+    assert set(source_split(sheet).train) == set(made.train)
 
 
 @pytest.mark.parametrize(("count", "validation", "fold"), [(11, 2, 3), (44, 7, 13)])
