@@ -8,12 +8,19 @@ from typing import Literal, TypeVar
 import numpy as np
 
 Role = Literal["train", "validation", "test"]
+MaskKind = Literal[
+    "instances", "binary", "inverted", "border", "ilastik", "classes", "partial", "complete"
+]
 Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One image or slide. `mpp` is its pixel size in microns; `split` is the sheet's own choice."""
+    """One image or slide. `mpp` is its pixel size in microns; `split` is the sheet's own choice.
+
+    `case` is its folder below the data set's, less any `images`, as a POSIX path. `name` is its
+    stem, after `case/` if there is a case.
+    """
 
     name: str
     image: Path
@@ -21,6 +28,8 @@ class Sample:
     patient: str | None = None
     split: Role | None = None
     mpp: float | None = None
+    case: str = ""
+    mask_kind: MaskKind | None = None
 
 
 @dataclass(frozen=True)

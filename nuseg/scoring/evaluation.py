@@ -94,10 +94,11 @@ def _masks_in(folder: Path) -> list[Path]:
 
 
 def _require_replaceable(out: Path) -> None:
-    header = ",".join(COLUMNS).encode()
+    # The columns that every version has written.
+    header = b"image,iou,dice,hd,hd95,aji,pq"
     if out.is_dir():
         raise NusegError(f"{out} is a folder. Give --out a file, such as {out / 'scores.csv'}.")
     if out.is_file():
         with out.open("rb") as file:
-            if file.readline(len(header) + 1) not in (header + b"\n", b""):
+            if file.readline(len(header) + 1) not in (header + b"\n", header + b",", b""):
                 raise NusegError(f"{out} exists and holds no scores. Give --out another name.")

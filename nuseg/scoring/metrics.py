@@ -7,7 +7,19 @@ import numpy as np
 
 from nuseg.errors import NusegError
 
-METRICS = ("iou", "dice", "hd", "hd95", "aji", "pq")
+METRICS = (
+    "iou",
+    "dice",
+    "hd",
+    "hd95",
+    "aji",
+    "pq",
+    "precision",
+    "recall",
+    "f1",
+    "nuclei",
+    "true_nuclei",
+)
 
 
 def score_image(
@@ -44,12 +56,22 @@ def iou(foreground: np.ndarray, truth_foreground: np.ndarray) -> float:
 
 
 def score_instances(instances: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """AJI and PQ of two (H, W) label maps, whatever their ids."""
+    """Those of METRICS that judge single nuclei, of two (H, W) label maps, whatever their ids."""
     _require_same_shape(instances, truth)
     if not (instances.any() or truth.any()):
-        return {"aji": 1.0, "pq": 1.0}
-    overlaps = _overlaps(instances, truth)
-    return {"aji": _aggregated_jaccard(overlaps), "pq": _panoptic_quality(overlaps)}
+        return dict.fromkeys(METRICS[4:-2], 1.0) | {"nuclei": 0, "true_nuclei": 0}
+    pairs = _overlaps(instances, truth)
+    found, wanted = len(pairs.predicted_areas), len(pairs.true_areas)
+    matches = int(np.count_nonzero(2 * pairs.intersection > pairs.union))
+    return {
+        "aji": _aggregated_jaccard(pairs),
+        "pq": _panoptic_quality(pairs),
+        "precision": matches / max(found, 1),
+        "recall": matches / max(wanted, 1),
+        "f1": 2 * matches / (found + wanted),
+        "nuclei": found,
+        "true_nuclei": wanted,
+    }
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,23 @@ def test_the_command_pairs_by_stem_and_writes_a_row_per_image(folders, tmp_path)
     run = CliRunner().invoke(app, [*map(str, folders), "--out", str(tmp_path / "scores.csv")])
     assert "Mean of 2 images: iou 0.900" in run.output
     scores = pd.read_csv(tmp_path / "scores.csv")
-    assert list(scores) == ["image", "iou", "dice", "hd", "hd95", "aji", "pq"]
+    assert list(scores) == [
+        "image",
+        "iou",
+        "dice",
+        "hd",
+        "hd95",
+        "aji",
+        "pq",
+        "precision",
+        "recall",
+        "f1",
+        "nuclei",
+        "true_nuclei",
+    ]
     assert scores.to_numpy().tolist() == [
-        ["a", 0.8, pytest.approx(16 / 18), 4, 4, 0.8, 0.8],
-        ["a_b", 1, 1, 0, 0, 1, 1],
+        ["a", 0.8, pytest.approx(16 / 18), 4, 4, 0.8, 0.8, 1, 1, 1, 1, 1],
+        ["a_b", 1, 1, 0, 0, 1, 1, 1, 1, 1, 1, 1],
     ]
 
 

@@ -36,6 +36,11 @@ def brute_force_instances(predicted, truth):
     return {
         "aji": shared / (joined + sum(map(len, unused))),
         "pq": sum(matches) / (len(matches) + wrong / 2),
+        "precision": len(matches) / len(found),
+        "recall": len(matches) / len(wanted),
+        "f1": len(matches) / (len(matches) + wrong / 2),
+        "nuclei": len(found),
+        "true_nuclei": len(wanted),
     }
 
 
@@ -53,12 +58,14 @@ def test_scores_worked_by_hand():
     # Sorted distances between the borders: six of 0, then 1, 2, 3 and 5.
     assert scores == pytest.approx(
         {"iou": 3 / 7, "dice": 0.6, "hd": 5, "hd95": 4.1, "aji": 3 / 7, "pq": 0.75 / 2}
+        | {"precision": 0.5, "recall": 0.5, "f1": 0.5, "nuclei": 2, "true_nuclei": 2}
     )
 
 
 def test_a_merged_prediction_counts_against_each_true_nucleus():
     truth = np.array([[1, 1, 2, 2]])
-    assert score_instances(np.ones_like(truth), truth) == {"aji": 4 / 8, "pq": 0.0}
+    scores = score_instances(np.ones_like(truth), truth)
+    assert (scores["aji"], scores["pq"], scores["f1"]) == (4 / 8, 0, 0)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -83,9 +90,11 @@ def test_empty_masks():
     empty, full = np.zeros((3, 4), int), np.ones((3, 4), int)
     agree = {"iou": 1, "dice": 1, "hd": 0, "hd95": 0, "aji": 1, "pq": 1}
     differ = {"iou": 0, "dice": 0, "hd": math.hypot(3, 4), "hd95": 5, "aji": 0, "pq": 0}
+    agree |= {"precision": 1, "recall": 1, "f1": 1, "nuclei": 0, "true_nuclei": 0}
+    differ |= {"precision": 0, "recall": 0, "f1": 0, "nuclei": 0, "true_nuclei": 0}
     assert score_image(empty > 0, empty, empty) == agree
-    assert score_image(empty > 0, empty, full) == differ
-    assert score_image(full > 0, full, empty) == differ
+    assert score_image(empty > 0, empty, full) == differ | {"true_nuclei": 1}
+    assert score_image(full > 0, full, empty) == differ | {"nuclei": 1}
 
 
 def test_shapes_that_would_broadcast_are_refused():

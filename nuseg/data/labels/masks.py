@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nuseg.data.pixels.decoding import Stored
+from nuseg.data.pixels.decoding import Stored, decode
 from nuseg.errors import NusegError
 
 # Blurring a mask whose foreground value is lower than this leaves too few levels to recognise.
@@ -44,6 +44,19 @@ def interpret(stored: Stored, path: Path) -> tuple[np.ndarray, bool]:
     if stored.lossy or _is_blurred(pieces, strength, reused or like_a_photograph):
         return _components(_sharpen(strength, path)), False
     return (_split_scattered(ids, pieces) if reused or coloured else ids), True
+
+
+def looks_like_mask(path: Path) -> bool:
+    """Whether a picture is flat patches on black, or a few small numbers, as tissue never is."""
+    try:
+        values = np.atleast_3d(decode(path).values)
+    except NusegError:
+        return False
+    painted = values.any(axis=2)
+    if painted.all():
+        return values.dtype.kind in "iu" and 0 < values.min() < values.max() <= _MOST_THIN_CLASSES
+    as_next = (values[:, 1:] == values[:, :-1]).all(axis=2)[painted[:, 1:]]
+    return bool(as_next.size and as_next.mean() > 2 / 3)
 
 
 def renumber(values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from nuseg.errors import NusegError
 from nuseg.support.atomic import atomic_path
 
 OUTLINE_SUFFIXES = frozenset({".xml", ".geojson", ".json"})
+LABEL_SUFFIXES = IMAGE_SUFFIXES | OUTLINE_SUFFIXES
 # Marks a TIFF whose values are known to be ids, so that nothing has to be inferred from them.
 _OWN_DESCRIPTION = "nuseg instance ids"
 
@@ -62,6 +63,10 @@ def is_outline_file(path: Path) -> bool:
     return path.suffix.lower() in OUTLINE_SUFFIXES
 
 
+def is_label_file(path: Path) -> bool:
+    return path.suffix.lower() in LABEL_SUFFIXES
+
+
 def find_masks(folder: Path) -> list[Path]:
     """The mask images and outline files directly in `folder`, by name."""
-    return find_files(folder, IMAGE_SUFFIXES | OUTLINE_SUFFIXES)
+    return find_files(folder, LABEL_SUFFIXES)

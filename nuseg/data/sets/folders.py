@@ -1,164 +1,156 @@
 """A user's folder as a data set: `images/`, `masks/` and `samples.csv`, or bare images."""
 
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nuseg.data.labels.reading import OUTLINE_SUFFIXES, find_masks, is_outline_file
+from nuseg.data.labels.masks import looks_like_mask
+from nuseg.data.labels.reading import is_label_file
 from nuseg.data.pixels.images import (
     IMAGE_SUFFIXES,
     SLIDE_SUFFIXES,
     find_images,
     image_mpp,
     is_slide,
-    list_folder,
 )
 from nuseg.data.samples import DataSet, Sample
-from nuseg.data.sets.pairing import fold, group_by_stem, is_named_as_mask, pair, stem_key
-from nuseg.data.sets.sheet import SheetRow, read_sheet
+from nuseg.data.sets.listing import SHEET_NAMES, Listing, sheet_among
+from nuseg.data.sets.pairing import by_product_of, group_by_stem, is_named_as_mask, pair, stem_key
 from nuseg.data.sets.survey import Survey
+from nuseg.data.sets.walking import IMAGE_FOLDERS, MASK_FOLDERS, Folder, Holds, walk
 from nuseg.errors import NusegError
 from nuseg.support.phrases import counted, some
 
-IMAGE_FOLDERS, MASK_FOLDERS = ("images", "image"), ("masks", "mask", "labels")
-# Windows hides extensions, so a typed one is often doubled.
-SHEET_NAMES = ("samples.csv", "samples.tsv", "samples.csv.csv", "samples.csv.txt")
-_READ_SUFFIXES = IMAGE_SUFFIXES | SLIDE_SUFFIXES | OUTLINE_SUFFIXES
-_OTHER_SHEETS = ("samples.xlsx", "samples.xls", "samples.ods", "samples.numbers")
+__all__ = ["IMAGE_FOLDERS", "MASK_FOLDERS", "SHEET_NAMES", "survey_file", "survey_folder"]
+
+Cases = dict[Path, tuple[str, ...]]
+"""Files, each with its case as the parts of a path."""
 
 
 def survey_file(path: Path) -> Survey:
-    if path.suffix.lower() not in IMAGE_SUFFIXES | SLIDE_SUFFIXES:
+    if not _is_picture(path):
         raise NusegError(f"{path} is not an image or a slide. Give the data set's folder.")
     return Survey(DataSet(path.stem, (Sample(path.stem, path, mpp=_own_mpp(path)),)))
 
 
-def survey_folder(root: Path) -> Survey:
-    """Reads names, the sheet and image headers, but no pixels, so one bad file stops nothing."""
-    entries = {fold(path.name): path for path in list_folder(root)}
-    image_folder = _first(entries, *IMAGE_FOLDERS) or root
-    mask_folder = _first(entries, *MASK_FOLDERS)
-    images = find_images(image_folder)
-    masks = find_masks(mask_folder) if mask_folder else []
-    beside = _masks_among(images)
-    images = [image for image in images if image not in beside]
-    masks += sorted(beside)
+def survey_folder(root: Path, skip: Collection[Path] = ()) -> Survey:
+    """The samples at and below `root`, but not in the folders of `skip`.
 
-    rows, problems = _rows(entries)
-    listed = _locate_images(rows, images, [root, image_folder], problems)
-    images = sorted({*images, *listed} - set(masks))
+    One bad file stops nothing. Pixels are read only of a file that may be a mask out of place.
+    """
+    folders = list(walk(root, skip))
+    images, masks, accounted = _sort_files(folders)
+    sheets = [sheet for folder in folders if (sheet := sheet_among(folder.files))]
+    files_below = _by_ancestor([file for folder in folders for file in folder.files], sheets)
+    listing = Listing()
+    for sheet in sheets:
+        below = files_below[sheet.parent]
+        listing.add(sheet, [f for f in below if f in images], list(filter(is_label_file, below)))
+    images = {image: _case_of(image, root) for image in listing.rows} | images
+    images = {i: case for i, case in images.items() if i not in masks and i not in listing.owners}
     if not images:
-        raise NusegError(
-            f"{image_folder} holds no PNG, JPEG, TIFF or slide. Put them directly in it, or in "
-            f"{root / 'images'}; other folders inside it are not searched."
-        )
-    named = _locate_masks(listed, masks, [root, mask_folder or root], problems)
-    taken = set(named.values())
-    images = [image for image in images if image not in taken]
-    pairing = pair(images, [mask for mask in masks if mask not in taken])
-    problems += pairing.problems
-    problems += [
-        f"{listed[image].place} gives {image.name} the mask {mask.name}, but "
-        f"{pairing.masks[image]} is named after it too. Keep one."
-        for image, mask in named.items()
-        if image in pairing.masks
-    ]
-    mask_of = pairing.masks | named
+        raise _nothing_to_read(root, folders)
 
-    samples = []
-    for image, *_ in group_by_stem(images).values():
-        sample = Sample(image.stem, image, mask_of.get(image))
-        if row := listed.get(image):
-            sample = replace(sample, patient=row.patient, split=row.split, mpp=row.mpp)
-        samples.append(replace(sample, mpp=sample.mpp or _own_mpp(image)))
-    samples.sort(key=lambda sample: sample.name)
-    problems += _gaps(samples, listed, _sheet(entries))
-    notes = _unread({image_folder, mask_folder or image_folder}, root, {*images, *masks, *taken})
-    if _sheet(entries) and (unlisted := [image.name for image in images if image not in listed]):
-        count = counted(len(unlisted), "image")
-        notes.append(f"{count} not in the sheet, but used: {some(unlisted)}.")
-    return Survey(DataSet(root.resolve().name, tuple(samples)), problems, notes)
+    samples, problems = _pair_up(images, masks, listing)
+    notes = []
+    by_image = {sample.image: sample for sample in samples}
+    covered = _by_ancestor(list(by_image), sheets)
+    for sheet in sheets:
+        described = [by_image[image] for image in covered[sheet.parent]]
+        problems += _gaps(described, listing, sheet)
+        if unlisted := [s.image.name for s in described if s.image not in listing.rows]:
+            count = counted(len(unlisted), "image")
+            notes.append(f"{count} not in {sheet}, but used: {some(unlisted)}.")
+    accounted |= {*sheets, *by_image, *(sample.mask for sample in samples if sample.mask)}
+    unread = sorted(file for folder in folders for file in folder.files if file not in accounted)
+    return Survey(
+        DataSet(root.resolve().name, tuple(samples)),
+        listing.problems + problems,
+        _unread_note(unread, root) + notes,
+        unread,
+        listing.problems,
+    )
 
 
-def _first(entries: dict[str, Path], *names: str) -> Path | None:
-    return next((entries[name] for name in names if name in entries), None)
+def _sort_files(folders: list[Folder]) -> tuple[Cases, Cases, set[Path]]:
+    """Tissue, masks, and the further files of slides that have several."""
+    images: Cases = {}
+    masks: Cases = {}
+    companions: set[Path] = set()
+    for folder in folders:
+        if folder.holds is Holds.MASKS:
+            masks |= dict.fromkeys(filter(is_label_file, folder.files), folder.case)
+        elif folder.holds is Holds.TISSUE:
+            pictures = set(find_images(folder.path))
+            companions |= set(filter(_is_picture, folder.files)) - pictures
+            named = {
+                file for file in folder.files if is_label_file(file) and is_named_as_mask(file)
+            }
+            beside = pair(sorted(pictures - named), sorted(named)).claimed
+            stems = set(map(stem_key, pictures))
+            tissue = [
+                file for file in sorted(pictures - beside) if by_product_of(file) not in stems
+            ]
+            images |= dict.fromkeys(tissue, folder.case)
+            masks |= dict.fromkeys(sorted(beside), folder.case)
+    # A mask in a folder of any other name shows itself by its image's name, or by its own.
+    namesakes = Counter(map(stem_key, images))
+    for image in list(images):
+        suspect = namesakes[stem_key(image)] > 1 or is_named_as_mask(image)
+        if suspect and not is_slide(image) and looks_like_mask(image):
+            del images[image]
+    return images, masks, companions
 
 
-def _sheet(entries: dict[str, Path]) -> Path | None:
-    return _first(entries, *SHEET_NAMES)
+def _pair_up(images: Cases, masks: Cases, listing: Listing) -> tuple[list[Sample], list[str]]:
+    cases: dict[tuple[str, ...], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
+    for side, files in enumerate((images, masks)):
+        for file in sorted(files.keys() - listing.owners.keys()):
+            cases[files[file]][side].append(file)
+    named = {image: mask for mask, image in listing.owners.items()}
+    samples, problems = [], []
+    for parts, (own_images, own_masks) in sorted(cases.items()):
+        pairing = pair(own_images, own_masks)
+        problems += pairing.problems
+        for image, *_ in group_by_stem(own_images).values():
+            if image in named and image in pairing.masks:
+                problems.append(
+                    f"{listing.rows[image].place} gives {image.name} the mask {named[image].name}, "
+                    f"but {pairing.masks[image]} is named after it too. Keep one."
+                )
+            mask = named.get(image) or pairing.masks.get(image)
+            sample = Sample("/".join((*parts, image.stem)), image, mask, case="/".join(parts))
+            if row := listing.rows.get(image):
+                sample = replace(
+                    sample,
+                    patient=row.patient,
+                    split=row.split,
+                    mpp=row.mpp,
+                    mask_kind=row.mask_kind,
+                )
+            samples.append(replace(sample, mpp=sample.mpp or _own_mpp(image)))
+    return sorted(samples, key=lambda sample: sample.name), problems
 
 
-def _rows(entries: dict[str, Path]) -> tuple[list[SheetRow], list[str]]:
-    if sheet := _sheet(entries):
-        try:
-            return read_sheet(sheet)
-        except NusegError as error:
-            return [], [str(error)]
-    if workbook := _first(entries, *_OTHER_SHEETS):
-        return [], [f"{workbook} is not read. Save it beside itself as samples.csv."]
-    return [], []
+def _by_ancestor(files: list[Path], sheets: list[Path]) -> dict[Path, list[Path]]:
+    """The files at and below the folder of each sheet."""
+    below: dict[Path, list[Path]] = {sheet.parent: [] for sheet in sheets}
+    for file in files if sheets else ():
+        for folder in below.keys() & set(file.parents):
+            below[folder].append(file)
+    return below
 
 
-def _masks_among(images: list[Path]) -> set[Path]:
-    """Files such as `a_mask.png` that lie beside their image, and must not pass for tissue."""
-    suspects = {path for path in images if is_named_as_mask(path)}
-    return set(pair([path for path in images if path not in suspects], suspects).masks.values())
+def _case_of(image: Path, root: Path) -> tuple[str, ...]:
+    """For an image that only a sheet leads to, which may lie outside the root."""
+    parts = image.parent.relative_to(root).parts if image.is_relative_to(root) else ()
+    return () if ".." in parts else tuple(p for p in parts if p.lower() not in IMAGE_FOLDERS)
 
 
-def _locate_images(
-    rows: list[SheetRow], images: list[Path], folders: list[Path], problems: list[str]
-) -> dict[Path, SheetRow]:
-    listed: dict[Path, SheetRow] = {}
-    known = group_by_stem(images)
-    for row in rows:
-        image = _locate(row.image, known, folders)
-        if image is None:
-            problems.append(
-                f"{row.place} names the image '{row.image}', which is not in {folders[-1]}. "
-                "Correct the name, or remove the row."
-            )
-        elif replace(listed.setdefault(image, row), place=row.place) != row:
-            problems.append(f"{row.place} names {image.name} a second time. Keep one row.")
-    return listed
-
-
-def _locate_masks(
-    listed: dict[Path, SheetRow], masks: list[Path], folders: list[Path], problems: list[str]
-) -> dict[Path, Path]:
-    owners: dict[Path, Path] = {}
-    known = group_by_stem(masks)
-    for image, row in listed.items():
-        if not row.mask:
-            continue
-        mask = _locate(row.mask, known, folders[::-1])
-        if mask is None or mask == image:
-            problems.append(
-                f"{row.place} names the mask '{row.mask}', which is not in {folders[-1]}. "
-                "Correct the name, or empty the cell."
-            )
-        elif owners.setdefault(mask, image) != image:
-            problems.append(
-                f"{row.place} gives {mask.name} to {image.name}, but it is already the mask of "
-                f"{owners[mask].name}. Correct one of the rows."
-            )
-    return {image: mask for mask, image in owners.items()}
-
-
-def _locate(cell: str, known: dict[str, list[Path]], folders: list[Path]) -> Path | None:
-    """The file that a cell means: a path from one of `folders`, a file name or a stem."""
-    typed = Path(cell.replace("\\", "/"))
-    if not typed.name:
-        return None
-    has_suffix = typed.suffix.lower() in _READ_SUFFIXES
-    namesakes = known.get(stem_key(typed) if has_suffix else fold(typed.name), [])
-    with suppress(OSError):  # A cell may be too long to be a path.
-        for path in (folder / typed for folder in folders if has_suffix and len(typed.parts) > 1):
-            if path.is_file():
-                return next((same for same in namesakes if same.samefile(path)), path)
-        exact = [path for path in namesakes if fold(path.name) == fold(typed.name)]
-        loose = [folder / typed for folder in folders if has_suffix and (folder / typed).is_file()]
-        return next(iter(exact or namesakes or loose), None)
-    return None
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES | SLIDE_SUFFIXES
 
 
 def _own_mpp(image: Path) -> float | None:
@@ -168,13 +160,13 @@ def _own_mpp(image: Path) -> float | None:
     return None
 
 
-def _gaps(samples: list[Sample], listed: dict[Path, SheetRow], sheet: Path | None) -> list[str]:
+def _gaps(samples: list[Sample], listing: Listing, sheet: Path) -> list[str]:
     """A column that is filled for some images only would let a patient into two splits."""
     problems = []
     for column in ("patient", "split"):
         empty = [sample for sample in samples if not getattr(sample, column)]
         if 0 < len(empty) < len(samples):
-            names = [s.image.name + ("" if s.image in listed else " (no row)") for s in empty]
+            names = [s.image.name + ("" if s.image in listing.rows else " (no row)") for s in empty]
             problems.append(
                 f"{sheet} gives a {column} for some images, but not for {some(names)}. "
                 "Give one for each, or remove those images."
@@ -182,17 +174,18 @@ def _gaps(samples: list[Sample], listed: dict[Path, SheetRow], sheet: Path | Non
     return problems
 
 
-def _unread(folders: set[Path], root: Path, read: set[Path]) -> list[str]:
-    notes = []
-    used = read | {path.parent for path in read} | folders
-    for folder in sorted(folders):
-        skipped = [
-            path
-            for path in list_folder(folder)
-            if path not in used and not (folder == root and fold(path.name).startswith("samples."))
-        ]
-        if skipped:
-            hint = " Outlines count as labels in masks/." * any(map(is_outline_file, skipped))
-            names = some([path.name + "/" * path.is_dir() for path in skipped])
-            notes.append(f"{counted(len(skipped), 'item')} in {folder} not read: {names}.{hint}")
-    return notes
+def _unread_note(unread: list[Path], root: Path) -> list[str]:
+    if not unread:
+        return []
+    names = [path.relative_to(root).as_posix() for path in unread]
+    hint = " Labels are read from masks/." * any(map(is_label_file, unread))
+    return [f"{counted(len(unread), 'file')} in {root} not read: {some(names)}.{hint}"]
+
+
+def _nothing_to_read(root: Path, folders: list[Folder]) -> NusegError:
+    names = [file.relative_to(root).as_posix() for folder in folders for file in folder.files]
+    return NusegError(
+        f"{root} holds no PNG, JPEG, TIFF or slide of tissue"
+        + (f", only {some(names, 5)}" if names else "")
+        + f". Put them in it, in folders below it, or in {root / 'images'}."
+    )

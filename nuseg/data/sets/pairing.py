@@ -8,16 +8,24 @@ from pathlib import Path
 
 from nuseg.data.pixels.images import IMAGE_SUFFIXES, SLIDE_SUFFIXES
 
-_MASK_WORD = re.compile(r"(?<=.)[-_. ](masks?|labels?|gt|seg)$")
+_MASK_WORD = re.compile(
+    r"(?<=.)[-_. ]((cp_)?masks?|labels?|gt|seg|(simple )?segmentation|rois|roiset)$"
+)
+# What Cellpose and ilastik leave beside an image, apart from its mask.
+_BY_PRODUCT = re.compile(r"(.+?)[-_. ](flows|dp|cp_output|(cp_)?outlines|overlay|probabilities)")
 _IMAGE_WORD = re.compile(r"(?<=.)[-_. ](image|img)$")
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """`masks` maps an image to its mask. `problems` names duplicates and masks left over."""
+    """`masks` maps an image to its mask. `problems` names duplicates and masks left over.
+
+    `claimed` has every mask that is named after an image, rivals included.
+    """
 
     masks: dict[Path, Path]
     problems: list[str]
+    claimed: set[Path]
 
 
 def pair(images: Iterable[Path], masks: Iterable[Path]) -> Pairing:
@@ -52,7 +60,8 @@ def pair(images: Iterable[Path], masks: Iterable[Path]) -> Pairing:
         for image, rivals in claims.items()
         if len(rivals) > 1
     ]
-    return Pairing({image: rivals[0] for image, rivals in claims.items()}, problems)
+    claimed = {mask for rivals in claims.values() for mask in rivals}
+    return Pairing({image: rivals[0] for image, rivals in claims.items()}, problems, claimed)
 
 
 def group_by_stem(paths: Iterable[Path]) -> dict[str, list[Path]]:
@@ -73,6 +82,12 @@ def stem_key(path: Path) -> str:
 def fold(text: str) -> str:
     """Equal for texts that differ only in case, or in how macOS and Windows encode accents."""
     return unicodedata.normalize("NFC", text).casefold()
+
+
+def by_product_of(path: Path) -> str | None:
+    """The `stem_key` of the image from which a program would have drawn this picture."""
+    named = _BY_PRODUCT.fullmatch(stem_key(path))
+    return named[1] if named else None
 
 
 def is_named_as_mask(path: Path) -> bool:

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from nuseg.data.pixels.images import BELIEVABLE_MPP, is_believable
-from nuseg.data.samples import Role
+from nuseg.data.samples import MaskKind, Role
 from nuseg.data.sets.pairing import fold
 from nuseg.errors import NusegError
 from nuseg.support.spreadsheet import from_text
@@ -48,6 +48,7 @@ class SheetRow:
     patient: str | None
     split: Role | None
     mpp: float | None
+    mask_kind: MaskKind | None = None
 
 
 def read_sheet(path: Path) -> tuple[list[SheetRow], list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from nuseg.data.samples import DataSet
 from nuseg.errors import NusegError
@@ -12,11 +13,17 @@ _LISTED = 50
 
 @dataclass(frozen=True)
 class Survey:
-    """`problems` stop training. `notes` are worth knowing and stop nothing."""
+    """`problems` stop training. `notes` are worth knowing and stop nothing.
+
+    `unread` has each file in the searched folders that is neither used nor litter.
+    `sheet_problems` are those of `problems` that may hide a pixel size, and so stop prediction too.
+    """
 
     dataset: DataSet
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unread: list[Path] = field(default_factory=list)
+    sheet_problems: list[str] = field(default_factory=list)
 
 
 def refuse(name: str, problems: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 import pytest
 from PIL import Image
 
+from nuseg.data.sets.folders import survey_folder
 from nuseg.data.sets.opening import open_dataset, survey
 from nuseg.errors import NusegError
 
@@ -110,10 +111,92 @@ def test_a_name_that_means_nothing_is_explained(name, message):
 
 def test_an_empty_folder_says_where_images_go(make_folder):
     with pytest.raises(NusegError, match="holds no PNG"):
-        open_dataset(make_folder("nested/a.png"))
+        open_dataset(make_folder("masks/a.png"))
 
 
 def test_a_path_means_the_folder_even_with_a_built_in_name(make_folder, monkeypatch):
     monkeypatch.chdir(make_folder("demo_a/x.png"))
     assert pairs("./demo_a") == {"x.png": None}
     assert open_dataset("demo_a").generated
+
+
+def names(found):
+    return {s.name: (s.case, s.mask and s.mask.name) for s in found.dataset.samples}
+
+
+def unread(found, root):
+    return [path.relative_to(root).as_posix() for path in found.unread]
+
+
+def test_each_folder_below_is_a_case_with_its_own_layout(make_folder):
+    root = make_folder(
+        *("top.png", "A/HE.png", "A/HE_cp_masks.png", "B/x/images/HE.png", "B/x/masks/HE.png"),
+        *("B/x/beside.png", "images/C/HE.png", "D/HE.png"),
+    )
+    (root / "B/x/samples.csv").write_text("image,mpp\nHE,0.5\nbeside,0.3\n")
+    found = survey(root)
+    assert names(found) == {
+        "A/HE": ("A", "HE_cp_masks.png"),
+        "B/x/HE": ("B/x", "HE.png"),
+        "B/x/beside": ("B/x", None),
+        "C/HE": ("C", None),
+        "D/HE": ("D", None),
+        "top": ("", None),
+    }
+    assert [sample.mpp for sample in found.dataset.samples] == [None, 0.5, 0.3, None, None, None]
+    assert (found.problems, found.unread) == ([], [])
+
+
+def test_masks_pair_within_their_case(make_folder):
+    root = make_folder("images/A/HE.png", "images/B/HE.png", "masks/B/HE.png")
+    assert names(survey(root)) == {"A/HE": ("A", None), "B/HE": ("B", "HE.png")}
+
+
+@pytest.mark.parametrize("row", ["B/HE.png", "b/he", "B\\HE.png", "D:\\study\\B\\HE.png"])
+def test_a_sheet_tells_namesakes_apart_by_their_folders(make_folder, row):
+    root = make_folder("A/HE.png", "B/HE.png", sheet=f"image,mpp\n{row},0.5\n")
+    assert [sample.mpp for sample in open_dataset(root).samples] == [None, 0.5]
+
+
+def test_a_row_that_fits_several_cases_is_refused(make_folder):
+    found = survey(make_folder("A/HE.png", "B/HE.png", sheet="image,mpp\nHE.png,0.5\n"))
+    assert found.sheet_problems == found.problems
+    assert "Write its folder before it" in found.problems[0]
+
+
+def test_folders_that_programs_fill_are_not_searched(make_folder):
+    inside = ("out/overlays", "model", "project/data/1", "s", "_v_/stack1", "later")
+    root = make_folder("a.png", *(f"{folder}/b.png" for folder in inside))
+    (root / "out/.nuseg").mkdir()
+    for file in ("model/model.json", "project/p.qpproj", "s.mrxs", "v.vsi"):
+        (root / file).touch()
+    found = survey_folder(root, skip=[root / "later", root / "not yet"])
+    assert list(names(found)) == ["a", "s"]
+    assert unread(found, root) == ["project/p.qpproj", "v.vsi"]
+
+
+def test_loops_of_links_end_and_nothing_is_found_twice(make_folder, tmp_path):
+    root = make_folder("B/a.png", "../elsewhere/b.png", "../sibling/c.png")
+    for link, target in (("B/loop", root), ("up", tmp_path), ("A", "B"), ("far", "../elsewhere")):
+        (root / link).symlink_to(target)
+    (tmp_path / "elsewhere/back").symlink_to(root / "far")
+    assert list(names(survey(root))) == ["B/a", "far/b"]
+
+
+def test_a_mask_is_never_tissue_and_whatever_is_not_used_is_named(make_folder):
+    root = make_folder("Slide_01/a.png", "GT_01/a.png", "b_mask.png", "Slide_01/a_flows.tif")
+    (root / "expert").mkdir()
+    (root / "expert/a.png").write_bytes((root / "b_mask.png").read_bytes())
+    (root / "notes.docx").touch()
+    found = survey(root)
+    assert list(names(found)) == ["Slide_01/a"]
+    left = ["GT_01/a.png", "Slide_01/a_flows.tif", "b_mask.png", "expert/a.png", "notes.docx"]
+    assert unread(found, root) == left
+    assert ", ".join(left) in found.notes[0]
+
+
+def test_pictures_in_a_third_folder_of_a_data_set_are_named_and_not_learnt(make_folder):
+    root = make_folder("Images/a.png", "Labels/a_mask.png", "Viewed/a.png", "more/images/b.png")
+    found = survey(root)
+    assert list(names(found)) == ["a", "more/b"]
+    assert unread(found, root) == ["Viewed/a.png"]
