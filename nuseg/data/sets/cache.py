@@ -26,5 +26,5 @@ def filling_cache(name: str) -> Iterator[None]:
     except OSError as error:
         raise NusegError(
             f"Cannot write to the cache {folder}: {error.strerror or error}. "
-            "Set NUSEG_CACHE to a folder that you can write to, with 200 MB free."
+            "Set NUSEG_CACHE to a folder that you can write to, with 3 GB free."
         ) from error

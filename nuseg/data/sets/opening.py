@@ -1,26 +1,20 @@
 """The one way to open a data set, from a built-in name or a path."""
 
 import difflib
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from nuseg.data.pixels.slides import require_believable
 from nuseg.data.samples import DataSet
-from nuseg.data.sets.demo import LABS, demo
+from nuseg.data.sets import builtin
 from nuseg.data.sets.folders import survey_file, survey_folder
 from nuseg.data.sets.kirc import survey_kirc
 from nuseg.data.sets.prepared import describe_prepared
-from nuseg.data.sets.public import monuseg, tnbc
 from nuseg.data.sets.survey import Survey, refuse
 from nuseg.errors import NusegError
 
-BUILT_IN: dict[str, Callable[[], DataSet]] = {
-    "tnbc": tnbc,
-    "monuseg": monuseg,
-    **{name: partial(demo, name) for name in LABS},
-}
+BUILT_IN = tuple(sorted(file.stem for file in Path(builtin.__file__).parent.glob("[!_.]*.py")))
 
 
 def open_dataset(name_or_folder: str | Path) -> DataSet:
@@ -38,7 +32,8 @@ def survey(name_or_folder: str | Path) -> Survey:
     # A Path, or a string such as "./tnbc", means the folder even where a built-in has its name.
     as_typed = isinstance(name_or_folder, str) and name in BUILT_IN
     if as_typed or (name.lower() in BUILT_IN and not path.exists()):
-        return Survey(BUILT_IN[name.lower()]())
+        declared = import_module(f"{builtin.__name__}.{name.lower()}").DATA_SET
+        return Survey(declared.open(name.lower()))
     if path.is_file():
         return survey_file(path)
     if path.is_dir():

@@ -27,7 +27,7 @@ def test_the_seed_alone_decides_the_tissue(domains):
     assert (next(generate("demo_a", seed=1))[1] != labels).any()
 
 
-@pytest.mark.parametrize("name", ["demo_a", "demo_b"])
+@pytest.mark.parametrize("name", ["demo_a", "demo_b", "demo_c"])
 def test_a_domain_is_sound_and_says_that_it_is_generated(name):
     report = check(name)
     assert (report.problems, report.notes) == ([], [])
