@@ -55,7 +55,7 @@ recipes:
       transunet: {architecture: transunet, width: 8, blocks: [1, 1, 1], layers: 1, window: 3, prior: 0.1}
     settings:             # changes to methods' settings in this recipe alone
       endouda: {tile: 16, search_steps: 3}
-      stain_teacher: {warm_up: 0.6, least_warm_up_steps: 0, teacher_momentum: 0.9}
+      stain_teacher: {warm_up: 0.7, least_warm_up_steps: 0}
       unimatch: {jitter: 0.1}   # at the published strength, so small a network finds no nuclei
       # In so few steps, the reconstruction network learns nothing at the published rate.
       cellseg_uda: {auxiliary_rate: 0.02}
@@ -160,9 +160,7 @@ tables:
 
   # What each part of StainTeacher earns.
   table5:
-    - {method: stain_teacher, variant: no_recolouring, label: w/o recolouring, settings: {recolour: false}}
+    - {method: stain_teacher, variant: no_pseudo_labels, label: w/o pseudo-labels, settings: {pseudo_weight: 0}}
     - {method: stain_teacher, variant: no_jitter, label: w/o stain and scale jitter, settings: {stain_strength: 0, zoom_strength: 0}}
-    - {method: stain_teacher, variant: no_teacher, label: w/o the teacher, settings: {teacher_weight: 0}}
-    - {method: stain_teacher, variant: no_hiding, label: w/o hidden squares, settings: {hidden_share: 0}}
-    - {method: stain_teacher, variant: no_cores, label: w/o cores, settings: {learns_cores: false}}
+    - {method: stain_teacher, variant: no_offsets, label: w/o offsets, settings: {head_name: binary}}
     - {method: stain_teacher}

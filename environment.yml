@@ -23,6 +23,7 @@ dependencies:
       - pillow==13.0.0
       - platformdirs==4.16.0
       - pooch==1.9.0
+      - pydantic==2.14.4
       - pylatexenc==2.11
       - pyyaml==6.0.5
       - requests==2.34.2
@@ -33,6 +34,7 @@ dependencies:
       - seaborn==0.13.2
       - segmentation-models-pytorch==0.6.0
       - shapely==2.2.0
+      - tensorboardx==2.6.5
       - tifffile==2026.3.3
       - timm==1.0.32
       - torch==2.14.1

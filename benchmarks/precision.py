@@ -33,7 +33,7 @@ def main(folder: str) -> None:
         means = []
         for precision in "float32", "":
             os.environ["NUSEG_PRECISION"] = precision
-            scores = (iou(model.masks(image[None])[0, 0], truth > 0) for image, truth in pairs)
+            scores = (iou(model.maps(image[None])[0, 0] > 0, truth > 0) for image, truth in pairs)
             means.append(100 * fmean(scores))
         print(f"| {name} | {means[0]:.2f} | {means[1]:.2f} |")
 

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 
 import nuseg
 from benchmarks.mosaic import MPP, PATCH, write_mosaic
+from nuseg.cli.allocator import keep_freed_memory
 from nuseg.data.pixels.slides import open_slide
-from nuseg.support.memory import keep_freed_memory
 
 TILE = 1024
 INSTANSEG_MPP = 0.5
@@ -58,11 +58,11 @@ class Recorder:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
-    def masks(self, images: Any) -> Any:
+    def maps(self, images: Any) -> Any:
         self.sizes.append(images.size // 3)
         if self.largest is None or images.size > self.largest.size:
             self.largest = images
-        return self._model.masks(images)
+        return self._model.maps(images)
 
 
 @cache
@@ -102,7 +102,7 @@ def time_network(folder: Path, slide: Path, cpu: bool) -> Timing:
         images = opened.region((0, 0, TILE, TILE), model.mpp)[None]
     clock = Clock(cpu)
     for _ in range(3):
-        model.masks(images)
+        model.maps(images)
     return clock.timing(3 * TILE**2, model.mpp or MPP)
 
 
@@ -114,7 +114,7 @@ def time_predict(folder: Path, slide: Path, cpu: bool) -> Timing:
     # Other threads work while the network runs, so its own time is taken again without them.
     clock = Clock(cpu)
     for _ in range(3):
-        loaded(folder).masks(model.largest)
+        loaded(folder).maps(model.largest)
     network_seconds = clock.seconds() * sum(model.sizes) / model.largest.size
     return timing._replace(network_share=network_seconds / seconds)
 

@@ -13,7 +13,6 @@ import nuseg
 from benchmarks.mosaic import write_mosaic
 from nuseg.data.histology import USUAL_MPP
 from nuseg.data.pixels.tissue import open_raster
-from nuseg.heads.watershed import split_nuclei
 from nuseg.inference.tiling import TILE
 
 SIDE = 2560
@@ -45,7 +44,7 @@ def main() -> None:
                 corner = np.maximum(size - SIDE, 0) // 2
                 box = (*corner.tolist(), *np.minimum(corner + SIDE, size).tolist())
                 image = raster.region(box, model.mpp)
-            whole = split_nuclei(*model.masks(image[None])[0], mpp=model.mpp or USUAL_MPP)
+            whole = model.head.decode(model.maps(image[None])[0], model.mpp or USUAL_MPP)
             for tile in TILE, TILE // 2:
                 tiled = nuseg.segment(model, image, tile=tile)
                 print(f"| {path.name} | {tile} | {agreement(tiled, whole)} |")

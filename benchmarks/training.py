@@ -32,7 +32,7 @@ ON_GPU = DEVICE.type == "cuda"
 SOURCE_SIDE, TARGET_SIDE = 400, 512
 # None of these calls another.
 DATA_FUNCTIONS = (
-    *("trainer.batch", "optics.rescan", "colour.forward", "colour.recolour"),
+    *("trainer.batch", "crops._warped", "optics.defocus", "colour.forward"),
     *("stain_teacher.hide_squares", "_strong_view.distort", "_strong_view.cut_mix"),
     *("fda.swap_amplitudes", "macenko.restain", "selfensemb.turn"),
 )

@@ -10,10 +10,10 @@ _HOMES = {
     "NusegError": "nuseg.errors",
     "check": "nuseg.data.checks.checking",
     "evaluate": "nuseg.scoring.evaluation",
-    "load_model": "nuseg.models.model",
+    "load_model": "nuseg.models.folder",
     "predict": "nuseg.inference.prediction",
     "reproduce": "nuseg.commands.reproduction",
-    "segment": "nuseg.inference.prediction",
+    "segment": "nuseg.inference.segmentation",
     "train": "nuseg.commands.adaptation",
 }
 __all__ = list(_HOMES)

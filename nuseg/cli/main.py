@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from nuseg import __version__
+from nuseg.cli.allocator import keep_freed_memory
 from nuseg.cli.cell import cell
 from nuseg.cli.check import check
 from nuseg.cli.evaluate import evaluate
@@ -41,6 +42,7 @@ def options(
 
 
 def main(command: typer.Typer = app) -> None:
+    keep_freed_memory()
     log = logging.getLogger("nuseg")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

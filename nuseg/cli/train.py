@@ -7,9 +7,17 @@ import typer
 
 
 def train(
-    source: Annotated[str, typer.Option(help="Labelled data: tnbc, monuseg or a folder.")],
-    target: Annotated[str, typer.Option(help="Your images or slides, or a built-in name.")],
     out: Annotated[Path, typer.Option(help="Folder for the model.")],
+    source: Annotated[
+        list[str] | None,
+        typer.Option(help="Labelled data: a built-in name or a folder. Repeat it for several."),
+    ] = None,
+    from_model: Annotated[
+        str | None, typer.Option("--from", help="A model to go on from: general, or a folder.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(help="Your images or slides, or a built-in name.")
+    ] = None,
     method: Annotated[str, typer.Option(help="Any method of the benchmark.")] = "stain_teacher",
     recipe: Annotated[str | None, typer.Option(help="demo, fast (the default) or paper.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's.")] = None,
@@ -25,7 +33,7 @@ def train(
         bool, typer.Option("--overwrite", help="Replace a model that is already in the folder.")
     ] = False,
 ) -> None:
-    """Train on the source's labels and adapt to the target. Run it again to resume if stopped."""
+    """Learn from labels or go on from a model, and adapt to the target. Repeat it to resume."""
     from nuseg.commands import adaptation
 
     adaptation.train(
@@ -39,4 +47,5 @@ def train(
         mpp=mpp,
         ignore_target_labels=ignore_target_labels,
         overwrite=overwrite,
+        from_model=from_model,
     )

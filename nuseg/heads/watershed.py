@@ -1,4 +1,4 @@
-"""From foreground to single nuclei: the one instance step of every method.
+"""From a foreground to single nuclei, for networks that do not tell them apart.
 
 Every operation looks at a bounded neighbourhood and is exact in integers, so a tile gives the
 same nuclei as the whole image away from the tile's edge.
@@ -32,20 +32,20 @@ def split_nuclei(
     specks dropped: larger ones too, if there are `cores` and they hold none.
     """
     pixel_area = mpp * mpp
-    mask = _without_holes(foreground, LARGEST_HOLE_UM2 / pixel_area)
+    mask = without_holes(foreground, mpp)
     if not mask.any():
         return np.zeros(mask.shape, np.int32)
     depth = _depth(mask, mpp)
     if cores is not None:
-        cores = _without_holes(cores, LARGEST_HOLE_UM2 / pixel_area) & mask
+        cores = without_holes(cores, mpp) & mask
         depth = cv2.add(depth, _depth(cores, mpp))
     # Not only in cores: a model that finds too few of them would leave whole clumps unsplit.
     seeds = _peaks(depth, PEAK_DEPTH_UM * (1 if cores is None else 2), mpp) & mask
 
     # A border of background lets the flood look at neighbours without checking bounds.
     mask, seeds, depth = (np.pad(plane, 1) for plane in (mask, seeds, depth))
-    clump_count, labels = _components(mask)
-    _, markers = _components(seeds)
+    clump_count, labels = components(mask)
+    _, markers = components(seeds)
     flat = labels.ravel()
     pixels = np.flatnonzero(mask)
     clump, marker = flat[pixels], markers.ravel()[pixels]
@@ -67,14 +67,15 @@ def split_nuclei(
     return np.ascontiguousarray(labels[1:-1, 1:-1])
 
 
-def _components(mask: np.ndarray) -> tuple[int, np.ndarray]:
+def components(mask: np.ndarray) -> tuple[int, np.ndarray]:
     return cv2.connectedComponents(mask.view(np.uint8), connectivity=4, ltype=cv2.CV_32S)
 
 
-def _without_holes(foreground: np.ndarray, largest: float) -> np.ndarray:
+def without_holes(foreground: np.ndarray, mpp: float) -> np.ndarray:
+    largest = LARGEST_HOLE_UM2 / (mpp * mpp)
     # The border joins whatever background touches the edge, which is therefore never a hole.
     background = np.pad(np.logical_not(foreground), 1, constant_values=True)
-    _, regions = _components(background)
+    _, regions = components(background)
     enclosed = np.flatnonzero(regions > 1)
     region = regions.ravel()[enclosed]
     background.ravel()[enclosed[np.bincount(region)[region] <= largest]] = False

@@ -8,10 +8,10 @@ import numpy as np
 
 from nuseg.data.pixels.slides import Picture
 from nuseg.data.samples import evenly_spread
-from nuseg.inference.detection import label_map
 from nuseg.inference.outlines import trace
 from nuseg.inference.overlays import draw
-from nuseg.inference.tiling import Segmenter, Tiling
+from nuseg.inference.segmentation import number_nuclei
+from nuseg.models.model import Model
 from nuseg.support.atomic import write_text
 from nuseg.support.pages import data_uri, render_page
 
@@ -28,9 +28,7 @@ class _Row:
     count_after: int
 
 
-def write_comparison(
-    before: Segmenter, after: Segmenter, tiles: Sequence[np.ndarray], path: Path
-) -> None:
+def write_comparison(before: Model, after: Model, tiles: Sequence[np.ndarray], path: Path) -> None:
     """Write a self-contained page of some uint8 (h, w, 3) `tiles`, at the models' pixel size."""
     rows = [_compare(before, after, tile) for tile in evenly_spread(tiles, MOST_TILES)]
     page = render_page(
@@ -42,8 +40,8 @@ def write_comparison(
     write_text(Path(path), page)
 
 
-def _compare(before: Segmenter, after: Segmenter, tile: np.ndarray) -> _Row:
-    old, new = (label_map(Tiling(model, Picture(tile))) for model in (before, after))
+def _compare(before: Model, after: Model, tile: np.ndarray) -> _Row:
+    old, new = (number_nuclei(model, Picture(tile)) for model in (before, after))
     change = tile.copy()
     for changed, colour in ((new > 0) & (old == 0), GAINED), ((old > 0) & (new == 0), LOST):
         change[changed] = (tile[changed] + 2 * np.array(colour)) // 3

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from nuseg.heads.watershed import split_nuclei
 from nuseg.inference.measurements import mean_stains, measure
 from nuseg.inference.outlines import Outlines, trace
 from nuseg.inference.tiling import WIDEST_NUCLEUS_UM, Tiling, Window
@@ -49,8 +48,8 @@ def label_map(tiling: Tiling) -> np.ndarray:
 
 
 def nuclei_in(window: Window, tiling: Tiling) -> Nuclei:
-    cores = window.masks[1] if len(window.masks) > 1 else None
-    labels = split_nuclei(window.masks[0], cores, tiling.mpp)
+    labels = tiling.model.head.decode(window.maps, tiling.mpp)
+    confidence = tiling.model.head.confidence(window.maps, labels)
     stains = mean_stains(window.pixels, labels)
     origin = window.box[:2]
     if tiling.size != tiling.raster.size:
@@ -62,7 +61,9 @@ def nuclei_in(window: Window, tiling: Tiling) -> Nuclei:
     centre, extent = (least + greatest) / 2 * scale, (greatest - least) * scale
     owned = (centre >= window.owned[:2]) & (centre < window.owned[2:])
     outlines = outlines.select((owned & (extent * tiling.mpp <= WIDEST_NUCLEUS_UM)).all(axis=1))
-    measurements = measure(outlines, stains[outlines.labels], tiling.raster.mpp)
+    measurements = measure(
+        outlines, stains[outlines.labels], confidence[outlines.labels], tiling.raster.mpp
+    )
     return Nuclei(outlines, measurements, labels, origin, window.squares)
 
 

@@ -14,12 +14,14 @@ def columns(mpp: float | None) -> dict[str, int]:
     """The names of `measure`'s columns and the decimals of each. Without `mpp`, sizes are in px."""
     unit = "px" if mpp is None else "um"
     sizes = [f"area_{unit}2", f"perimeter_{unit}", f"major_axis_{unit}", f"minor_axis_{unit}"]
-    ratios = ["eccentricity", "circularity", "hematoxylin", "eosin"]
+    ratios = ["eccentricity", "circularity", "hematoxylin", "eosin", "confidence"]
     return dict.fromkeys(["x_px", "y_px", *sizes], 2) | dict.fromkeys(ratios, 3)
 
 
-def measure(outlines: Outlines, stains: np.ndarray, mpp: float | None) -> np.ndarray:
-    """(N, len(columns)), from the outlines and the (N, 2) `mean_stains` of their nuclei."""
+def measure(
+    outlines: Outlines, stains: np.ndarray, confidence: np.ndarray, mpp: float | None
+) -> np.ndarray:
+    """(N, len(columns)), from the outlines, their (N, 2) `mean_stains` and (N,) confidences."""
     starts = outlines.first_points
     # Sums are taken from each nucleus's first point, as squares of slide coordinates lose digits.
     anchors = outlines.points[starts]
@@ -56,6 +58,7 @@ def measure(outlines: Outlines, stains: np.ndarray, mpp: float | None) -> np.nda
         np.sqrt(1 - (minor / major) ** 2),
         np.minimum(1, 4 * np.pi * area / perimeter**2),
         stains,
+        confidence,
     )
     return np.column_stack(table)
 

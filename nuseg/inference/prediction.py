@@ -1,56 +1,38 @@
-"""`predict` and `segment`: a trained model on a user's images and slides."""
+"""`predict`: a trained model on a user's images and slides."""
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from nuseg import __version__
-from nuseg.data.pixels.images import as_rgb, image_mpp, is_slide
-from nuseg.data.pixels.slides import Picture, Raster, require_believable
+from nuseg.data.pixels.images import image_mpp, is_slide
+from nuseg.data.pixels.slides import Raster
 from nuseg.data.pixels.tissue import open_raster
 from nuseg.data.samples import Sample
 from nuseg.data.sets.pairing import fold
 from nuseg.errors import NusegError
-from nuseg.inference.detection import label_map
 from nuseg.inference.identity import identify
 from nuseg.inference.inputs import find_inputs
 from nuseg.inference.ledger import Ledger
 from nuseg.inference.outputs import SUFFIXES, output_names, write_outputs
+from nuseg.inference.segmentation import opened
 from nuseg.inference.summary import SUMMARY_NAMES, Result, write_summary
-from nuseg.inference.tiling import TILE, Segmenter, Tiling
-from nuseg.models.devices import training_device
-from nuseg.models.model import load_model
-from nuseg.support.memory import keep_freed_memory
+from nuseg.inference.tiling import TILE, Tiling
+from nuseg.models.folder import PathLike
+from nuseg.models.model import Model
 from nuseg.support.progress import Reporter
 
-PathLike = str | os.PathLike[str]
 Facts = dict[str, Any]
 # No file's stem holds a slash.
 _SUMMARY_KEY = "/summary"
 _FAILURES_SHOWN = 10
 
 
-def segment(
-    model: PathLike | Segmenter, image: np.ndarray, mpp: float | None = None, *, tile: int = TILE
-) -> np.ndarray:
-    """The nuclei of `image` as int32 (H, W): 0 for background, then 1 to their number.
-
-    `model` is a model's folder or what `load_model` returns. `image` is (H, W, 3) RGB, RGBA or
-    grey, of `mpp` microns per pixel; without `mpp` it is taken to be at the model's pixel size.
-    """
-    picture = Picture(as_rgb(image), mpp if mpp is None else require_believable(mpp))
-    with _ready(model) as segmenter:
-        return label_map(Tiling(segmenter, picture, tile))
-
-
 def predict(
-    model: PathLike | Segmenter,
+    model: PathLike | Model,
     inputs: PathLike | Iterable[PathLike],
     out: PathLike,
     mpp: float | None = None,
@@ -71,7 +53,7 @@ def predict(
     samples = find_inputs([Path(path) for path in paths], out, mpp)
     stems = Counter(fold(sample.name) for sample in samples)
     results = []
-    with _ready(model) as segmenter, Reporter(len(samples), quiet) as reporter:
+    with opened(model) as segmenter, Reporter(len(samples), quiet) as reporter:
         ledger = Ledger(out, [*SUFFIXES, *SUMMARY_NAMES], overwrite)
         with ledger.record(_SUMMARY_KEY) as record:
             record.require_replaceable(SUMMARY_NAMES)
@@ -100,19 +82,8 @@ def predict(
     return results
 
 
-@contextmanager
-def _ready(model: PathLike | Segmenter) -> Iterator[Segmenter]:
-    """The model itself or, from a folder, on a GPU that no other job of the workflow holds."""
-    keep_freed_memory()
-    if isinstance(model, str | os.PathLike):
-        with training_device() as device:
-            yield load_model(Path(model), device)
-    else:
-        yield model
-
-
 def _predict_one(
-    model: Segmenter,
+    model: Model,
     sample: Sample,
     mpp: float | None,
     ledger: Ledger,
@@ -175,7 +146,7 @@ def _pixel_sizes(sample: Sample, given: float | None, earlier: Facts | None) -> 
     return {"mpp": given or newly_listed or job.get("mpp") or sample.mpp, "listed_mpp": listed}
 
 
-def _result(model: Segmenter, sample: Sample, raster: Raster, totals: dict[str, float]) -> Result:
+def _result(model: Model, sample: Sample, raster: Raster, totals: dict[str, float]) -> Result:
     note = ""
     if raster.mpp is None:
         scale = f" of {model.mpp:.3g} µm per pixel" if model.mpp else ""

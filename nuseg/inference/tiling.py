@@ -1,7 +1,7 @@
-"""The network's masks of a picture of any size, as a stream of overlapping windows.
+"""The network's maps of a picture of any size, as a stream of overlapping windows.
 
 The picture is cut into blocks of a few tiles, and the network sees each tile once, with its margin.
-A block's window reaches back up and left over masks that are known already. The window answers for
+A block's window reaches back up and left over maps that are known already. The window answers for
 the nuclei centred in its `owned` box, which ends one nucleus's reach inside it, so those are whole.
 The owned boxes cover the picture without overlap, so no nucleus is reported twice.
 """
@@ -9,7 +9,7 @@ The owned boxes cover the picture without overlap, so no nucleus is reported twi
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from nuseg.data.histology import USUAL_MPP
 from nuseg.data.pixels.slides import Box, Raster
 from nuseg.data.pixels.tissue import SQUARE, occupied_squares
 from nuseg.errors import NusegError
+from nuseg.heads.base import BACKGROUND
+from nuseg.models.model import Model
 
 # Larger tiles waste less on margins, but two workers at 1280 come close to 2 GB for a 3% gain.
 TILE = 1024
@@ -25,38 +27,12 @@ REACH_UM = 32.0
 WIDEST_NUCLEUS_UM = 56.0
 LONGEST_SIDE = 500_000
 
-# A box, and the masks of it.
+# A box, and the maps of it.
 Piece = tuple[Box, np.ndarray]
 
 
-class Segmenter(Protocol):
-    """What prediction needs of a model."""
-
-    @property
-    def mpp(self) -> float | None:
-        """The pixel size that it was trained at."""
-
-    @property
-    def identity(self) -> str:
-        """Differs between models that may give different answers."""
-
-    @property
-    def method(self) -> str: ...
-
-    @property
-    def stride(self) -> int:
-        """Tiles that start on multiples of this give the same answers."""
-
-    @property
-    def context(self) -> int:
-        """The pixels of margin that it needs."""
-
-    def masks(self, images: np.ndarray) -> np.ndarray:
-        """uint8 (N, H, W, 3) to bool (N, C, H, W): foreground, then cores if it learned them."""
-
-
 class Predicted(NamedTuple):
-    """The `pixels` of a block's window, and the network's masks of the block's tissue."""
+    """The `pixels` of a block's window, and the network's maps of the block's tissue."""
 
     pixels: np.ndarray
     pieces: list[Piece]
@@ -64,19 +40,19 @@ class Predicted(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    """`pixels` (h, w, 3) and `masks` (C, h, w) of `box`. Boxes are at the model's pixel size."""
+    """`pixels` (h, w, 3) and `maps` (C, h, w) of `box`. Boxes are at the model's pixel size."""
 
     box: Box
     owned: Box
     pixels: np.ndarray
-    masks: np.ndarray
+    maps: np.ndarray
     squares: int
 
 
 class Tiling:
     """One picture's windows. `squares` counts its squares of tissue, as a measure of the work."""
 
-    def __init__(self, model: Segmenter, raster: Raster, side: int = TILE) -> None:
+    def __init__(self, model: Model, raster: Raster, side: int = TILE) -> None:
         if side < SQUARE or side % SQUARE:
             raise NusegError(f"The tile size must be a multiple of {SQUARE} pixels, not {side}.")
         self.model, self.raster = model, raster
@@ -104,31 +80,27 @@ class Tiling:
         for tile in filter(self._squares_in, _grid(block, self._side)):
             part = self._around_tissue(tile)
             shown = self._with_context(part)
-            masks = self.model.masks(pixels[None, *_inside(shown, seen)])[0]
-            pieces.append((part, masks[:, *_inside(part, shown)]))
+            maps = self.model.maps(pixels[None, *_inside(shown, seen)])[0]
+            pieces.append((part, maps[:, *_inside(part, shown)]))
         return Predicted(pixels[_inside(box, seen)], pieces)
 
     def windows(self, predictions: Iterator[Predicted]) -> Iterator[Window]:
         """Every window that may hold a nucleus, given `run_network` of each of `tissue_blocks`."""
-        # The lower and right edges of earlier blocks' masks, eight pixels to a byte.
+        # The lower and right edges of earlier blocks' maps.
         edges: list[Piece] = []
         for block in self._blocks:
             box = self._window_box(block)
-            edges = [(strip, bits) for strip, bits in edges if strip[3] > box[1]]
-            known = [
-                (strip, np.unpackbits(bits, axis=-1))
-                for strip, bits in edges
-                if _shared(strip, box)
-            ]
+            edges = [(strip, maps) for strip, maps in edges if strip[3] > box[1]]
+            known = [(strip, maps) for strip, maps in edges if _shared(strip, box)]
             if squares := self._squares_in(block):
                 pixels, fresh = next(predictions)
             elif known:
                 pixels, fresh = self.raster.read(box, self.size), []
             else:
                 continue
-            masks = _assembled(box, known + fresh)
-            edges += _edges(block, 2 * self._reach, box, masks)
-            yield Window(box, self._owned(block), pixels, masks, squares)
+            maps = _assembled(box, known + fresh)
+            edges += _edges(block, 2 * self._reach, box, maps)
+            yield Window(box, self._owned(block), pixels, maps, squares)
 
     def _squares_in(self, box: Box) -> int:
         return int(self._occupied[_squares(box)].sum())
@@ -167,23 +139,23 @@ def _grid(box: Box, side: int) -> list[Box]:
     ]
 
 
-def _edges(block: Box, depth: int, box: Box, masks: np.ndarray) -> list[Piece]:
-    """The right and lower strips of `block` in the `masks` of `box`, unless they are empty."""
+def _edges(block: Box, depth: int, box: Box, maps: np.ndarray) -> list[Piece]:
+    """The right and lower strips of `block` in the `maps` of `box`, unless they are empty."""
     left, top, right, bottom = block
     strips = (
         (max(left, right - depth), top, right, bottom),
         (left, max(top, bottom - depth), right, bottom),
     )
-    cut = [(strip, masks[:, *_inside(strip, box)]) for strip in strips]
-    return [(strip, np.packbits(part, axis=-1)) for strip, part in cut if part.any()]
+    cut = [(strip, maps[:, *_inside(strip, box)]) for strip in strips]
+    return [(strip, part.copy()) for strip, part in cut if part[0].max() > 0]
 
 
 def _assembled(box: Box, pieces: list[Piece]) -> np.ndarray:
-    masks = np.zeros((len(pieces[0][1]), box[3] - box[1], box[2] - box[0]), bool)
+    maps = np.full((len(pieces[0][1]), box[3] - box[1], box[2] - box[0]), BACKGROUND, np.int8)
     for place, piece in pieces:
         if shared := _shared(place, box):
-            masks[:, *_inside(shared, box)] = piece[:, *_inside(shared, place)]
-    return masks
+            maps[:, *_inside(shared, box)] = piece[:, *_inside(shared, place)]
+    return maps
 
 
 def _shared(one: Box, other: Box) -> Box | None:

@@ -5,6 +5,7 @@ from importlib import import_module, invalidate_caches
 from types import ModuleType
 from typing import Any
 
+from nuseg.heads.registry import find_head
 from nuseg.methods.base import Method
 from nuseg.networks.backbones import build_segmenter
 from nuseg.specs.catalogue import OWN_METHODS, find_method
@@ -28,8 +29,13 @@ def build_method(
     backbone: dict[str, Any],
     auxiliary_width: int,
     settings: dict[str, Any] | None = None,
+    blank: bool = False,
 ) -> Method:
     """The segmenter is built first, so that one seed starts it alike in every method."""
     kind, settings = method_class(name), settings or {}
-    outputs = 2 if settings.get("learns_cores", kind.learns_cores) else 1
-    return kind(build_segmenter(backbone, outputs), auxiliary_width, **settings)
+    head = find_head(settings.get("head_name", kind.head_name))
+    return kind(
+        build_segmenter(backbone, len(head.outputs), blank, head.logits),
+        auxiliary_width,
+        **settings,
+    )

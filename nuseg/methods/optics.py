@@ -1,25 +1,30 @@
-"""Changes of magnification and focus, as between scanners."""
+"""Changes of magnification, angle and focus, as between scanners."""
+
+import math
 
 import torch
 from torch import Tensor
 
 from nuseg.methods.colour import uniform
 
-# The deviation of the blur, in pixels. The least is as sharp as linear interpolation.
-LEAST_BLUR, MOST_BLUR = 0.35, 1.0
+# Less blur than this, as a deviation in pixels, changes nothing.
+LEAST_BLUR = 0.2
+# Of the zoom, the part by which the two axes may differ.
+STRETCH_SHARE = 0.4
 
 
-def rescan(rgb: Tensor, mask: Tensor, zoom: float) -> tuple[Tensor, Tensor]:
-    """Magnify square crops (N, C, S, S) by up to exp(`zoom`) either way, and blur most a little.
+def random_warps(like: Tensor, zoom: float) -> Tensor:
+    """For `Crops.warped`, (N, 2, 2): any turn, and a scale of up to exp(`zoom`) either way."""
+    angle = math.pi * uniform(like)
+    turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(-1, 2, 2)
+    scale, stretch = zoom * uniform(like), STRETCH_SHARE / 2 * zoom * uniform(like)
+    return torch.stack([scale + stretch, scale - stretch], dim=1).exp()[:, :, None] * turn
 
-    Both are one resampling of the rows and then of the columns, which is two matrix products.
-    """
-    last = rgb.shape[-1] - 1
-    pixels = torch.arange(last + 1, device=rgb.device)
-    positions = last / 2 + (pixels - last / 2) * (zoom * uniform(rgb, 1)).exp()
-    mirrored = last - (last - positions.abs()).abs()
-    blur = LEAST_BLUR + (MOST_BLUR - LEAST_BLUR) * uniform(rgb, 1, 1).square()
+
+def defocus(rgb: Tensor, most: float) -> Tensor:
+    """Blur square crops (N, C, S, S) by a deviation of up to `most` pixels, most of them little."""
+    pixels = torch.arange(rgb.shape[-1], device=rgb.device)
+    blur = LEAST_BLUR + (most - LEAST_BLUR) * uniform(rgb, 1, 1).square()
     # The floor keeps far weights from becoming denormal numbers, which a CPU multiplies slowly.
-    weights = ((mirrored[:, :, None] - pixels) / blur).square().mul(-0.5).clamp_min(-30).softmax(2)
-    both = weights[:, None] @ torch.cat([rgb, mask], dim=1) @ weights.mT[:, None]
-    return both[:, :3], both[:, 3:].clamp_max(1)
+    weights = ((pixels[:, None] - pixels) / blur).square().mul(-0.5).clamp_min(-30).softmax(2)
+    return weights[:, None] @ rgb @ weights.mT[:, None]

@@ -19,8 +19,13 @@ ARCHITECTURES = {
 }
 
 
-def build_segmenter(backbone: dict[str, Any], outputs: int = 1, blank: bool = False) -> Segmenter:
-    """`blank` skips any pretrained weights, for a network whose own are about to be loaded."""
+def build_segmenter(
+    backbone: dict[str, Any], outputs: int = 1, blank: bool = False, logits: int | None = None
+) -> Segmenter:
+    """`blank` skips any pretrained weights, for a network whose own are about to be loaded.
+
+    The first `logits` of the outputs, by default all, start at the backbone's `prior`.
+    """
     options = dict(backbone)
     name = options.pop("architecture")
     prior = options.pop("prior", 0.5)
@@ -37,4 +42,5 @@ def build_segmenter(backbone: dict[str, Any], outputs: int = 1, blank: bool = Fa
     # Untrained, it gives each pixel about the probability `prior`. From 0.5, the one-sided entropy
     # of NuSegUDA's Eq. 2 can outweigh the Dice loss and turn the whole image into nucleus.
     segmenter.logit_offset = math.log(prior / (1 - prior))
+    segmenter.logit_outputs = logits
     return segmenter

@@ -14,7 +14,7 @@ from nuseg.networks.precision import reduced_precision
 class Prediction:
     """A segmenter's output. The feature maps may be bfloat16: call `float()` before a loss."""
 
-    logits: Tensor  # (N, C, H, W) float32; channel 0 is nucleus, and any channel 1 its core
+    logits: Tensor  # (N, C, H, W) float32; the head's outputs, of which the first is "nucleus"
     bottleneck: Tensor  # the encoder's deepest map, normalised
     decoded: tuple[Tensor, Tensor]  # the decoder's second-last and last maps
 
@@ -32,6 +32,7 @@ class Segmenter(nn.Module):
     decoded_channels: tuple[int, int]
     normalised_bottleneck: bool = False
     logit_offset: float = 0.0
+    logit_outputs: int | None = None  # how many outputs, from the first, get that offset
 
     def encode(self, image: Tensor) -> list[Tensor]:
         """Feature maps, finest first."""
@@ -67,7 +68,8 @@ class Segmenter(nn.Module):
             if feature_dropout:
                 features = [F.dropout2d(feature, feature_dropout) for feature in features]
             logits, decoded = self.decode(features)
-        logits = logits.float().contiguous() + self.logit_offset
+        logits = logits.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+        logits[:, : self.logit_outputs] += self.logit_offset
         if logits.shape[2:] != image.shape[2:]:
             logits = F.interpolate(logits, image.shape[2:], mode="bilinear")
         bottleneck = features[-1]

@@ -60,7 +60,7 @@ def collect(run: Run, layout: Layout, masks: Path) -> None:
             place = draft / folder.predictions(readout, selection).relative_to(folder.trained)
             place.mkdir(parents=True)
             for name, prediction in predictions.items():
-                prediction.save(place / f"{name}.png")
+                prediction.save(place / f"{name}.tif")
         checksums = {name: fold.facts["checksum"] for name, fold in folds.items()}
         record = {"outside": True, "run": asdict(run), "data": checksums}
         (draft / folder.provenance.name).write_text(json.dumps(record, indent=2) + "\n")

@@ -9,18 +9,20 @@ import numpy as np
 import torch
 from PIL import Image
 
-from nuseg.data.labels.reading import read_labels
+from nuseg.data.histology import UNLABELLED
+from nuseg.data.labels.reading import read_labels, write_labels
 from nuseg.data.pixels.images import read_image
-from nuseg.inference.masks import whole_masks
-from nuseg.methods.base import Method
-from nuseg.models.model import Model, load_inference_state, own_standardiser
-from nuseg.models.tensor_files import read_tensors
+from nuseg.data.pixels.slides import Picture
+from nuseg.data.samples import Sample
+from nuseg.inference.segmentation import number_nuclei
+from nuseg.models.model import Model, own_standardiser
 from nuseg.networks.standardiser import Standardiser
 from nuseg.runs.fold import Fold, mask_of
 from nuseg.scoring.selection import select
 from nuseg.specs.layout import RunFolder
 from nuseg.specs.runs import Readout, Run
 from nuseg.support.atomic import atomic_path, write_text
+from nuseg.training.trained import Trained
 
 ILLUSTRATED_IMAGES = 4
 ILLUSTRATED_SIDE = 512
@@ -29,19 +31,15 @@ ILLUSTRATED_SIDE = 512
 class Evaluation:
     """Validation and test masks are read here only, when the weights can no longer change."""
 
-    def __init__(
-        self, run: Run, folds: dict[str, Fold], method: Method, snapshots: dict[int, Path]
-    ) -> None:
+    def __init__(self, run: Run, folds: dict[str, Fold], trained: Trained) -> None:
         self.run = run
         self.folds = folds
-        self.method = method.eval()
-        self.snapshots = snapshots
+        self.trained = trained
+        self.method = trained.trainer.method
         self.standardisers = {name: self._standardiser(name) for name in folds}
 
     def model(self, dataset: str, step: int) -> Model:
-        load_inference_state(self.method, read_tensors(self.snapshots[step]))
-        mpp = self.folds[dataset].facts["mpp"]
-        return Model(self.method, self.standardisers[dataset], self.run.training.method, mpp)
+        return replace(self.trained.model(step), standardise=self.standardisers[dataset])
 
     def write_predictions(self, folder: RunFolder) -> None:
         iou = {name: self._validate(name) for name in self.folds}
@@ -81,25 +79,28 @@ class Evaluation:
     def _validate(self, dataset: str) -> dict[int, float]:
         """Each snapshot's mean IoU on the data set's validation images."""
         pairs = [
-            (read_image(sample.image), read_labels(mask_of(sample)) > 0)
+            (_picture(sample), read_labels(mask_of(sample)))
             for sample in self.folds[dataset].validation
         ]
         iou = {}
-        for step in self.snapshots:
+        for step in self.trained.outcome.snapshots:
             model = replace(self.model(dataset, step), refine=False)
-            iou[step] = fmean(_iou(whole_masks(model, image)[0], truth) for image, truth in pairs)
+            iou[step] = fmean(_iou(number_nuclei(model, image), truth) for image, truth in pairs)
         return iou
 
     def _predict(self, readout: Readout, step: int, out: Path) -> None:
         model = replace(self.model(readout.dataset, step), refine=readout.refine)
         for sample in self.folds[readout.dataset].test:
-            masks = whole_masks(model, read_image(sample.image))
-            for mask, place in zip(masks, (out, out / "cores"), strict=False):
-                _write_png(place / f"{sample.name}.png", mask)
+            write_labels(out / f"{sample.name}.tif", number_nuclei(model, _picture(sample)))
+
+
+def _picture(sample: Sample) -> Picture:
+    return Picture(read_image(sample.image), sample.mpp, str(sample.image))
 
 
 def _iou(found: np.ndarray, truth: np.ndarray) -> float:
     """Not imported from `scoring.metrics`, so that editing a metric retrains nothing."""
+    found, truth = (found > 0) & (truth != UNLABELLED), truth > 0
     union = np.count_nonzero(found | truth)
     return np.count_nonzero(found & truth) / union if union else 1.0
 

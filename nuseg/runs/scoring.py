@@ -18,13 +18,10 @@ def score_run(run: Run, layout: Layout) -> None:
             # Rules often choose the same snapshot.
             scores: dict[bytes, dict[str, float]] = {}
             for selection in SELECTIONS:
-                mask = folder.predictions(readout, selection) / f"{sample.name}.png"
-                cores = mask.parent / "cores" / mask.name
-                content = b"".join(file.read_bytes() for file in (mask, cores) if file.exists())
+                mask = folder.predictions(readout, selection) / f"{sample.name}.tif"
+                content = mask.read_bytes()
                 if content not in scores:
-                    scores[content] = score_files(
-                        mask, mask_of(sample), cores if cores.exists() else None
-                    )
+                    scores[content] = score_files(mask, mask_of(sample))
                 values = [f"{scores[content][metric]:.6f}" for metric in METRICS]
                 rows.append([readout.name, selection, sample.name, patient_of(sample), *values])
     write_text(folder.scores, csv_text(rows))

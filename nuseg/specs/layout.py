@@ -64,7 +64,7 @@ class RunFolder:
         return self.trained / "illustrations"
 
     def predictions(self, readout: Readout, selection: str) -> Path:
-        """`<image>.png` binary masks, and `cores/<image>.png` if the model learned boundaries."""
+        """`<image>.tif`: the numbered nuclei of each test image."""
         return self.trained / "predictions" / readout.name / selection
 
     def validation_predictions(self, readout: Readout) -> Path:

@@ -7,7 +7,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-SECONDS_BETWEEN_LINES = 30
+SECONDS_BETWEEN_LINES = 10
 
 
 class Reporter:
@@ -30,6 +30,7 @@ class Reporter:
         )
         self._current = self._bars.add_task("", visible=False)
         self._all = self._bars.add_task(f"{inputs} inputs", total=inputs, visible=inputs > 1)
+        self.detail = ""  # joins each line of a log
         self._last_note = ""
         self._last_line = time.monotonic()
 
@@ -50,7 +51,8 @@ class Reporter:
         task = self._bars.tasks[self._current]
         if self._bars.disable and time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
             left = timedelta(seconds=task.time_remaining or 0)
-            self._print(f"{task.description}: {task.percentage:.0f}%, {left} left")
+            line = f"{task.description}: {task.percentage:.0f}%, {left} left"
+            self._print(f"{line}; {self.detail}" if self.detail else line)
 
     def end(self, message: str, note: str = "") -> None:
         """One input is over. Its `note` is left out if the last one printed was the same."""

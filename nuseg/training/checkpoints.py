@@ -41,6 +41,9 @@ class Checkpoints:
         for name, weight in trainer.method.named_parameters():
             for key, value in trainer.optimiser.state.get(weight, {}).items():
                 tensors[f"optimiser/{name}/{key}"] = value
+        tensors |= {f"average/{name}": value for name, value in trainer.average.mean.items()}
+        if trainer.pseudo_labelled:
+            tensors["pseudo_labels"] = trainer.pseudo_labelled.ids
         tensors["random/cpu"] = torch.get_rng_state()
         if trainer.device.type == "cuda":
             tensors["random/cuda"] = torch.cuda.get_rng_state()
@@ -69,6 +72,10 @@ class Checkpoints:
                 # Fused Adam walks a weight and its moments in memory order, so layouts must match.
                 like = weight if key != "step" else value.to(weight.device)
                 trainer.optimiser.state[weight][key] = torch.empty_like(like).copy_(value)
+        for name, value in _section(tensors, "average/").items():
+            trainer.average.mean[name].copy_(value)
+        if trainer.pseudo_labelled:
+            trainer.pseudo_labelled.ids.copy_(tensors["pseudo_labels"])
         torch.set_rng_state(tensors["random/cpu"])
         if trainer.device.type == "cuda":
             torch.cuda.set_rng_state(tensors["random/cuda"])
@@ -86,7 +93,7 @@ def _fingerprint(trainer: Trainer) -> str:
     device = trainer.device
     facts = [
         asdict(trainer.training),
-        trainer.data_checksums,
+        [trainer.data_checksums, trainer.mpp, trainer.start and trainer.start.identity],
         [torch.__version__, device.type, precision(device)],
     ]
     digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())

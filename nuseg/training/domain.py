@@ -1,4 +1,4 @@
-"""A domain's training images, held on the device, and the crops that each step draws from them."""
+"""A domain's training images, held on the device."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,119 +9,87 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from nuseg.methods.base import Crops
-from nuseg.networks.standardiser import Standardiser
-from nuseg.specs.runs import Recipe
+from nuseg.data.histology import UNLABELLED
+from nuseg.heads.offsets import ID_LIMIT
 
 # The discriminators halve their input five times.
 MIN_CROP = 32
-# A nucleus's core is what lies further than this from its outline, in pixels.
-CORE_MARGIN = 3
-NUCLEUS, CORE = 1, 2
+GLASS = 255
 
 
 @dataclass(frozen=True)
 class Tile:
-    """An RGB image (H, W, 3) and its instance labels (H, W), if training may see them."""
+    """An RGB image (H, W, 3) and its numbered nuclei (H, W), if training may see them.
+
+    Its crops are drawn in proportion to `weight`.
+    """
 
     image: NDArray[np.uint8]
     labels: NDArray[np.int32] | None = None
+    weight: float = 1.0
+
+    def wholly_labelled(self) -> "Tile":
+        """Cut down to its labelled part, and glass wherever that still holds unlabelled pixels."""
+        if self.labels is None or self.labels.min() > UNLABELLED:
+            return self
+        rows, columns = np.nonzero(self.labels > UNLABELLED)
+        part = np.s_[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+        image, labels = self.image[part].copy(), self.labels[part]
+        image[labels == UNLABELLED] = GLASS
+        return Tile(image, labels.clip(min=0), self.weight)
 
 
 class Domain:
-    """All pixels in one table of red, green, blue and class, so that a batch is a single gather."""
+    """All pixels in one table and all ids in another, so that a batch is one gather from each."""
 
-    def __init__(self, tiles: Sequence[Tile], crop: int, cores: bool, device: torch.device) -> None:
+    def __init__(self, tiles: Sequence[Tile], crop: int, device: torch.device) -> None:
         self.side = max(MIN_CROP, min(crop, max(max(tile.image.shape[:2]) for tile in tiles)))
         self.shapes = np.array([np.maximum(tile.image.shape[:2], self.side) for tile in tiles])
         self.starts = np.concatenate([[0], self.shapes.prod(1).cumsum()])
         self.labelled = np.array([tile.labels is not None for tile in tiles])
-        table = np.empty((self.starts[-1], 4), np.uint8)
-        for tile, start, shape in zip(tiles, self.starts, self.shapes, strict=False):
-            pixels = np.dstack([tile.image, _classes(tile, cores)])
-            missing = [(0, extra) for extra in shape - pixels.shape[:2]]
-            padded = np.pad(pixels, [*missing, (0, 0)], mode="symmetric")
-            table[start : start + shape.prod()] = padded.reshape(-1, 4)
+        self.weights = np.array([tile.weight for tile in tiles])
+        # A fourth byte makes a pixel one int32.
+        pixels = np.zeros((self.starts[-1], 4), np.uint8)
+        for index, tile in enumerate(tiles):
+            pixels[self._span(index), :3] = self._padded(tile.image, index).reshape(-1, 3)
+        self.pixels = torch.from_numpy(pixels).to(device)
+        self.ids = torch.empty(len(pixels), dtype=torch.int16, device=device)
 
-        digest = hashlib.sha256(table.data)
-        digest.update(self.shapes.tobytes() + self.labelled.tobytes())
+        digest = hashlib.sha256(pixels.data)
+        digest.update(self.set_labels([tile.labels for tile in tiles]).data)
+        digest.update(self.shapes.tobytes() + self.labelled.tobytes() + self.weights.tobytes())
         self.checksum = digest.hexdigest()
-        self.pixels = torch.from_numpy(table).to(device)
-        self.classes = torch.tensor([NUCLEUS, CORE] if cores else [NUCLEUS], device=device)
 
     @property
     def images(self) -> list[Tensor]:
         """Each image as (3, H, W) uint8."""
         return [
-            self.pixels[start : start + height * width, :3].view(height, width, 3).permute(2, 0, 1)
-            for start, (height, width) in zip(self.starts, self.shapes, strict=False)
+            self.pixels[self._span(index), :3].view(height, width, 3).permute(2, 0, 1)
+            for index, (height, width) in enumerate(self.shapes)
         ]
 
+    def set_labels(self, labels: Sequence[NDArray[np.int32] | None]) -> NDArray[np.int16]:
+        """Replace every image's ids, in place, since a replayed CUDA graph reads this table."""
+        table = np.full(len(self.ids), UNLABELLED, np.int16)
+        for index, ids in enumerate(labels):
+            if ids is not None:
+                # Ids need differ only within a crop.
+                wrapped = np.where(ids > 0, (ids - 1) % (ID_LIMIT - 1) + 1, ids)
+                table[self._span(index)] = self._padded(wrapped, index, are_ids=True).ravel()
+        self.ids.copy_(torch.from_numpy(table))
+        return table
 
-class CropStream:
-    """The crops of every step, planned at the start: a step's batch depends only on its number."""
+    def _span(self, index: int) -> slice:
+        return slice(self.starts[index], self.starts[index + 1])
 
-    def __init__(
-        self,
-        domain: Domain,
-        standardise: Standardiser,
-        recipe: Recipe,
-        seed: Sequence[int],
-        labelled_only: bool = False,
-    ) -> None:
-        self.domain = domain
-        self.standardise = standardise
-        pool = np.flatnonzero(domain.labelled) if labelled_only else np.arange(len(domain.shapes))
-        plan = _plan_crops(domain, pool, recipe, np.random.default_rng(seed))
-        device = domain.pixels.device
-        self.plan = torch.from_numpy(plan).view(recipe.steps, recipe.batch, -1).to(device)
-        self.offsets = torch.arange(domain.side, device=device)
+    def _padded(self, array: np.ndarray, index: int, are_ids: bool = False) -> np.ndarray:
+        """An image smaller than a crop is mirrored, and the copies of a nucleus get other ids."""
+        extra = self.shapes[index] - array.shape[:2]
+        if not extra.any():
+            return array
+        padded = np.pad(array, [(0, extra[0]), (0, extra[1]), (0, 0)][: array.ndim], "symmetric")
+        if not are_ids:
+            return padded
+        from skimage.measure import label
 
-    def crops(self, step: Tensor) -> Crops:
-        """`step` is a one-element tensor, so that a replayed CUDA graph sees it change."""
-        index, labelled, corner, down, across = self.plan.index_select(0, step)[0].unbind(1)
-        rows = corner[:, None] + down[:, None] * self.offsets
-        positions = rows[:, :, None] + (across[:, None] * self.offsets)[:, None, :]
-        packed = self.domain.pixels.view(torch.int32).take(positions)
-        pixels = packed[..., None].view(torch.uint8).permute(0, 3, 1, 2).contiguous()
-        rgb = pixels[:, :3] / 255
-        return Crops(
-            rgb=rgb,
-            image=self.standardise(rgb),
-            mask=(pixels[:, 3:] >= self.domain.classes[:, None, None]).float(),
-            labelled=labelled.float(),
-            index=index,
-        )
-
-
-def _plan_crops(
-    domain: Domain, pool: NDArray[np.intp], recipe: Recipe, random: np.random.Generator
-) -> NDArray[np.int64]:
-    """Per crop: its image, whether it is labelled, its first pixel, its moves down and across."""
-    count = recipe.steps * recipe.batch
-    epochs = np.tile(pool, (-(-count // len(pool)), 1))
-    index = random.permuted(epochs, axis=1).ravel()[:count]
-    height, width = domain.shapes[index].T
-    top = random.integers(height - domain.side + 1)
-    left = random.integers(width - domain.side + 1)
-    # Two flips and a transposition give all eight flips and quarter turns.
-    upward, backward, transposed = random.integers(2, size=(3, count)) * recipe.augment
-    last = domain.side - 1
-    corner = domain.starts[index] + (top + last * upward) * width + left + last * backward
-    moves = np.stack([width * (1 - 2 * upward), 1 - 2 * backward])
-    down, across = np.where(transposed, moves[::-1], moves)
-    return np.stack([index, domain.labelled[index], corner, down, across], axis=1)
-
-
-def _classes(tile: Tile, cores: bool) -> NDArray[np.uint8]:
-    if tile.labels is None:
-        return np.zeros(tile.image.shape[:2], np.uint8)
-    nucleus = tile.labels > 0
-    if not cores:
-        return nucleus.astype(np.uint8)
-    import cv2
-
-    ids = tile.labels.astype(np.float32)
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * CORE_MARGIN + 1,) * 2)
-    inside = cv2.erode(ids, disc) == cv2.dilate(ids, disc)
-    return nucleus.astype(np.uint8) + (nucleus & inside)
+        return np.where(padded > 0, (label(padded) - 1) % (ID_LIMIT - 1) + 1, padded)

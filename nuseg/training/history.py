@@ -1,6 +1,7 @@
 """Each loss term's value at each step."""
 
 import math
+from statistics import fmean
 
 import torch
 
@@ -34,6 +35,12 @@ class History:
                         f"Loss term '{name}' is {value} at step {len(self.rows)}. "
                         "Lower the recipe's learning_rate or that term's weight."
                     )
+
+    def recent(self, steps: int) -> str:
+        """The newest terms, each as its mean over the last `steps`."""
+        rows = self.rows[-steps:]
+        means = {name: fmean(row[name] for row in rows if name in row) for name in rows[-1]}
+        return ", ".join(f"{name} {mean:.3g}" for name, mean in means.items())
 
     def to_csv(self) -> str:
         names = dict.fromkeys(name for row in self.rows for name in row)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from nuseg.models.tensor_files import write_tensors
 from nuseg.support.progress import Reporter
 from nuseg.training.checkpoints import Checkpoints
 from nuseg.training.history import History
+from nuseg.training.tensorboard_log import TensorBoardLog
 from nuseg.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 30
@@ -25,8 +27,13 @@ class Outcome:
     earlier_seconds: float  # the part of that in earlier attempts
 
 
-def fit(trainer: Trainer, folder: Path, title: str = "Training") -> Outcome:
-    """Train to the last step, from whatever an earlier attempt left in `folder`."""
+def fit(
+    trainer: Trainer, folder: Path, title: str = "Training", curves: Path | None = None
+) -> Outcome:
+    """Train to the last step, from whatever an earlier attempt left in `folder`.
+
+    `curves` is a folder for TensorBoard.
+    """
     steps, count = trainer.recipe.steps, trainer.recipe.snapshots
     snapshot_steps = sorted({-(-steps * k // count) for k in range(1, count + 1)})
     interval = float(os.environ.get("NUSEG_CHECKPOINT_SECONDS", CHECKPOINT_SECONDS))
@@ -37,7 +44,8 @@ def fit(trainer: Trainer, folder: Path, title: str = "Training") -> Outcome:
     started = clock() - earlier_seconds
     saved = time.monotonic()
 
-    with Reporter(inputs=1) as progress:
+    with Reporter(inputs=1) as progress, ExitStack() as stack:
+        board = stack.enter_context(closing(TensorBoardLog(curves))) if curves else None
         progress.begin(title, steps - trainer.steps_done)
         while trainer.steps_done < steps:
             history.record(trainer.step())
@@ -45,6 +53,9 @@ def fit(trainer: Trainer, folder: Path, title: str = "Training") -> Outcome:
             checkpoint_due = step == steps or time.monotonic() - saved >= interval
             if checkpoint_due or step in snapshot_steps or step % STEPS_BETWEEN_READS == 0:
                 history.settle()
+                progress.detail = history.recent(STEPS_BETWEEN_READS)
+                if board:
+                    board.catch_up(history)
             if step in snapshot_steps:
                 write_tensors(checkpoints.snapshot_path(step), trainer.snapshot())
             if checkpoint_due:

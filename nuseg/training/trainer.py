@@ -3,20 +3,24 @@
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils import clip_grad_norm_
 
+from nuseg.data.histology import USUAL_MPP
 from nuseg.errors import NusegError
 from nuseg.methods.base import Batch, Method, Terms
 from nuseg.methods.loading import build_method
-from nuseg.models.model import inference_state
+from nuseg.models.model import Model, inference_state, load_inference_state
 from nuseg.specs.catalogue import find_method
 from nuseg.specs.runs import Training
-from nuseg.support.memory import keep_freed_memory
-from nuseg.training.domain import CropStream, Domain, Tile
+from nuseg.training.averaging import WeightAverage
+from nuseg.training.crops import CropStream
+from nuseg.training.domain import Domain, Tile
+from nuseg.training.pseudo_labels import windows_to_label
 from nuseg.training.replay import Replayer
 
 RISING_SHARE = 0.1
@@ -24,7 +28,10 @@ CALIBRATION_BATCHES = 100
 
 
 class Trainer:
-    """A method with its data and optimiser. Target labels that it may not see are dropped."""
+    """A method with its data and optimiser. Target labels that it may not see are dropped.
+
+    It goes on from the segmenter and input scaling of `start`, if given. `mpp` is the tiles'.
+    """
 
     def __init__(
         self,
@@ -32,18 +39,27 @@ class Trainer:
         source: Sequence[Tile],
         target: Sequence[Tile] = (),
         device: torch.device | str = "cpu",
+        start: Model | None = None,
+        mpp: float = USUAL_MPP,
     ) -> None:
-        self.training = training
+        self.training, self.start, self.mpp = training, start, mpp
         self.recipe = recipe = training.recipe
         self.device = torch.device(device)
-        keep_freed_memory()
         torch.manual_seed(training.seed)
         self.method = build_method(
-            training.method, recipe.backbone, recipe.auxiliary_width, training.settings
+            training.method, recipe.backbone, recipe.auxiliary_width, training.settings, bool(start)
         ).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if start:
+            self.method.segmenter.load_state_dict(start.networks.segmenter.state_dict())
+        if not source and (self.method.needs_source or not start):
+            raise NusegError(f"Method '{training.method}' needs a labelled source. Give --source.")
         self._load_data(source, _visible_target(self.method, training.method, target))
         self.optimiser = self._build_optimiser()
         self._segmenter_weights = list(self.method.segmenter.parameters())
+        first_averaged = recipe.steps - max(0, round(recipe.averaged_share * recipe.steps) - 1)
+        self.average = WeightAverage(inference_state(self.method), first_averaged)
+        warm_up = max(self.method.warm_up * recipe.steps, self.method.least_warm_up_steps)
+        self._warm_up_steps = 0 if start else math.ceil(warm_up)
         self.steps_done = 0
         self._position = torch.zeros(1, dtype=torch.int64, device=self.device)
         self._replayer = Replayer(self._update) if self.device.type == "cuda" else None
@@ -56,29 +72,46 @@ class Trainer:
     def step(self) -> Terms:
         """Train for one step. The terms' values stay on the device, so nothing waits for it."""
         self._position.fill_(self.steps_done)
-        self._schedule_rates()
-        warm_up = max(self.method.warm_up * self.recipe.steps, self.method.least_warm_up_steps)
-        terms = (self._replayer or self._update)(self.steps_done < warm_up)
+        self._schedule_learning_rates()
+        if self.pseudo_labelled and self.steps_done == self._warm_up_steps:
+            self._pseudo_label(self.pseudo_labelled)
+        terms = (self._replayer or self._update)(self.steps_done < self._warm_up_steps)
         self.steps_done += 1
+        self.average.add(self.steps_done)
         return terms
 
     def batch(self, warming_up: bool = False) -> Batch:
-        source, target, labelled = (
-            stream.crops(self._position) if stream else None for stream in self._streams
+        crops = {
+            name: stream.crops(self._position)
+            for name, stream in self._streams.items()
+            if not (warming_up and name == "pseudo_labelled")
+        }
+        return Batch(
+            *map(crops.get, ("source", "target", "labelled_target")),  # type: ignore[arg-type]
+            progress=self._position[0] / self.recipe.steps,
+            warming_up=warming_up,
+            pseudo_labelled=crops.get("pseudo_labelled"),
         )
-        assert source is not None
-        return Batch(source, target, labelled, self._position[0] / self.recipe.steps, warming_up)
 
     def snapshot(self) -> dict[str, Tensor]:
         """The weights that would be saved as the model now. Training goes on unaffected."""
-        method, target = self.method, self._streams[1]
-        if target and type(method).calibrate is not Method.calibrate:
-            method = copy.deepcopy(method)
-            steps = torch.arange(min(CALIBRATION_BATCHES, self.recipe.steps), device=self.device)
-            devices = [self.device] if self.device.type == "cuda" else []
-            with torch.no_grad(), torch.random.fork_rng(devices):
-                method.calibrate(target.crops(step).image for step in steps[:, None])
+        state = inference_state(self.method) | self.average.after(self.steps_done)
+        target = self._streams.get("target")
+        if not target or type(self.method).calibrate is Method.calibrate:
+            return state
+        method = copy.deepcopy(self.method)
+        load_inference_state(method, state)
+        steps = torch.arange(min(CALIBRATION_BATCHES, self.recipe.steps), device=self.device)
+        devices = [self.device] if self.device.type == "cuda" else []
+        with torch.no_grad(), torch.random.fork_rng(devices):
+            method.calibrate(target.crops(step).image for step in steps[:, None])
         return inference_state(method)
+
+    def _pseudo_label(self, domain: Domain) -> None:
+        self.method.eval()
+        with torch.no_grad():
+            domain.set_labels(self.method.pseudo_label(domain.images, self.mpp))
+        self.method.train()
 
     def _update(self, warming_up: bool) -> Terms:
         batch = self.batch(warming_up)
@@ -97,35 +130,52 @@ class Trainer:
 
     def _load_data(self, source_tiles: Sequence[Tile], target_tiles: Sequence[Tile]) -> None:
         method, recipe, seed = self.method, self.recipe, self.training.seed
+        if not method.skips_unlabelled_pixels:
+            source_tiles = [tile.wholly_labelled() for tile in source_tiles]
+            target_tiles = [tile.wholly_labelled() for tile in target_tiles]
         source, target = (
-            Domain(tiles, recipe.crop, method.learns_cores, self.device) if tiles else None
+            Domain(tiles, recipe.crop, self.device) if tiles else None
             for tiles in (source_tiles, target_tiles)
         )
-        assert source is not None
-        self.data_checksums = [domain.checksum for domain in (source, target) if domain]
-
-        each_by_its_own = recipe.standardise == "own"
-        method.standardise_source.fit(source.images, per_channel=not each_by_its_own)
-        method.standardise_target.load_state_dict(method.standardise_source.state_dict())
-        if target and each_by_its_own:
-            method.standardise_target.fit(target.images, per_channel=False)
+        roles = {"source": source, "target": target}
+        self.data_checksums = {role: domain.checksum for role, domain in roles.items() if domain}
+        self._fit_standardisers(source, target)
         with torch.no_grad():
-            method.prepare(source.images, target.images if target else [])
+            method.prepare(*(domain.images if domain else [] for domain in (source, target)))
 
-        self._streams: list[CropStream | None] = [None, None, None]
-        self._streams[0] = CropStream(source, method.standardise_source, recipe, (seed, 0))
-        if target:
-            self._streams[1] = CropStream(target, method.standardise_target, recipe, (seed, 1))
-        if target and target.labelled.any():
-            self._streams[2] = CropStream(
-                target, method.standardise_target, recipe, (seed, 2), labelled_only=True
-            )
+        self.pseudo_labelled: Domain | None = None
+        if target and type(method).pseudo_label is not Method.pseudo_label:
+            windows = windows_to_label(target_tiles, recipe.crop, seed)
+            self.pseudo_labelled = Domain(windows, recipe.crop, self.device)
+        domains = {
+            "source": source,
+            "target": target,
+            "labelled_target": target if target and target.labelled.any() else None,
+            "pseudo_labelled": self.pseudo_labelled,
+        }
+        self._streams: dict[str, CropStream] = {}
+        for number, (name, domain) in enumerate(domains.items()):
+            standardise = method.standardise_target if number else method.standardise_source
+            if domain:
+                self._streams[name] = CropStream(
+                    domain, standardise, recipe, (seed, number), name == "labelled_target"
+                )
+
+    def _fit_standardisers(self, source: Domain | None, target: Domain | None) -> None:
+        method, each_by_its_own = self.method, self.recipe.standardise == "own"
+        if self.start:
+            method.standardise_source.load_state_dict(self.start.standardise.state_dict())
+        elif source:
+            method.standardise_source.fit(source.images, per_channel=not each_by_its_own)
+        method.standardise_target.load_state_dict(method.standardise_source.state_dict())
+        if target and each_by_its_own and not self.start:
+            method.standardise_target.fit(target.images, per_channel=False)
 
     def _build_optimiser(self) -> torch.optim.Optimizer:
         weights: dict[float, list[Tensor]] = {}
         for name, weight in self.method.named_parameters():
             if weight.requires_grad:
-                weights.setdefault(self._peak_rate(name), []).append(weight)
+                weights.setdefault(self._peak_learning_rate(name), []).append(weight)
         on_gpu = self.device.type == "cuda"
         groups = [
             # A replayed graph reads its rate from the device.
@@ -136,14 +186,14 @@ class Trainer:
             groups, weight_decay=self.recipe.weight_decay, fused=True, capturable=on_gpu
         )
 
-    def _peak_rate(self, weight_name: str) -> float:
+    def _peak_learning_rate(self, weight_name: str) -> float:
         if weight_name.startswith("segmenter.") and ".encoder." in weight_name:
             return float(self.recipe.learning_rate * self.recipe.encoder_share)
         if weight_name.partition(".")[0] in ("segmenter", *self.method.segmenter_parts):
             return float(self.recipe.learning_rate)
         return float(self.method.auxiliary_rate)
 
-    def _schedule_rates(self) -> None:
+    def _schedule_learning_rates(self) -> None:
         constant = self.recipe.schedule == "constant"
         share = 1.0 if constant else one_cycle((self.steps_done + 0.5) / self.recipe.steps)
         for group in self.optimiser.param_groups:
@@ -166,7 +216,7 @@ def _visible_target(method: Method, name: str, tiles: Sequence[Tile]) -> Sequenc
     if not tiles:
         raise NusegError(f"Method '{name}' needs target images, and there are none.")
     if method.target_labels == "never":
-        return [Tile(tile.image) for tile in tiles]
+        return [replace(tile, labels=None) for tile in tiles]
     if method.target_labels == "required" and all(tile.labels is None for tile in tiles):
         raise NusegError(
             f"Method '{name}' needs masks for some target images, and has none. "

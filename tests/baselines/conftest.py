@@ -24,7 +24,7 @@ def batch():
         return Crops(rgb, (rgb - 0.5) / 0.25, mask, labelled, torch.arange(2))
 
     return Batch(
-        source=crops(32, 48, [1.0, 1.0]),
+        source_crops=crops(32, 48, [1.0, 1.0]),
         target_crops=crops(48, 64, [0.0, 1.0]),
         labelled_target=crops(48, 64, [1.0, 1.0]),
         progress=torch.tensor(0.03),

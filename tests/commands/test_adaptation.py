@@ -49,7 +49,7 @@ def test_the_model_folder_says_what_it_is_and_nothing_else_is_written(train, dat
     before = set(data.rglob("*"))
     train(seed=3)
     description = json.loads((tmp_path / "model" / "model.json").read_text())
-    expected = {"format_version": 1, "method": "stain_teacher", "seed": 3, "mpp": 0.25, "steps": 5}
+    expected = {"format_version": 2, "method": "stain_teacher", "seed": 3, "mpp": 0.25, "steps": 5}
     assert description.items() >= expected.items()
     assert description["data"]["source"] == {"name": "source", "licence": "not stated"}
     assert "data:image" in (tmp_path / "model" / "adaptation.html").read_text()
@@ -148,7 +148,7 @@ def test_one_clump_among_an_images_outlines_leaves_all_of_it_labelled(tmp_path):
 
 
 def test_an_image_that_would_grow_past_the_limit_is_not_rescaled(data, monkeypatch):
-    monkeypatch.setattr("nuseg.training.tiles.rescale", None)
+    monkeypatch.setattr("nuseg.training.tiles.labelled_parts", None)
     with pytest.raises(nuseg.NusegError, match=r"0\.png' has over 1,000,000,000"):
         labelled_tiles(open_dataset(data / "partly"), 0.001)
 

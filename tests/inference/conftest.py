@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 import tifffile
 
+from nuseg.data.pixels.appearance import Appearance
+from nuseg.heads.registry import HEADS
+
 GLASS, STROMA, NUCLEUS = (242, 242, 244), (230, 170, 205), (70, 50, 140)
 
 
@@ -19,10 +22,23 @@ class DarknessModel:
     context: int = 7
     learned_cores: bool = True
     pixels_seen: int = 0
+    appearances: tuple = (Appearance.H_AND_E,)
 
-    def masks(self, images):
+    @property
+    def head(self):
+        return HEADS["cores" if self.learned_cores else "binary"]
+
+    def maps(self, images):
         self.pixels_seen += images[..., 0].size
-        return np.stack([self._masks(image[..., 1]) for image in images])
+        return self.sure_of(np.stack([self._masks(image[..., 1]) for image in images]))
+
+    def is_unlike_training(self, pixels):
+        return False
+
+    @staticmethod
+    def sure_of(masks):
+        """Logits of 3 and -3."""
+        return np.where(masks, 48, -48).astype(np.int8)
 
     def _masks(self, green):
         coarse = green[::2, ::2].repeat(2, axis=0).repeat(2, axis=1)[: len(green), : green.shape[1]]

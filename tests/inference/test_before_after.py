@@ -10,8 +10,8 @@ from nuseg.inference.before_after import MOST_TILES, write_comparison
 
 def test_the_page_shows_what_adaptation_gained(model, draw_tissue, tmp_path):
     class Blind(type(model)):
-        def masks(self, images):
-            return np.zeros_like(super().masks(images))
+        def maps(self, images):
+            return np.zeros_like(super().maps(images))
 
     tiles = [draw_tissue(100, 80, [(30, 30), (70, 50)])] * (MOST_TILES + 5)
     write_comparison(Blind(method="<b>"), model, tiles, tmp_path / "page.html")

@@ -73,7 +73,7 @@ def test_geojson_of_noise_is_valid_and_reads_back_as_the_same_instances(seed, tm
 def test_moments_match_scikit_image_far_out_on_a_slide(seed):
     labels = noise(seed)
     outlines = trace(labels, origin=(400_000, 300_000))
-    table = measure(outlines, np.zeros((len(outlines), 2)), mpp=0.5)
+    table = measure(outlines, np.zeros((len(outlines), 2)), np.ones(len(outlines)), mpp=0.5)
     for row, region in zip(table, regionprops(labels), strict=True):
         found = dict(zip(columns(0.5), row, strict=True))
         # scikit-image takes a pixel as a point; as a square it has a variance of 1/12 more.
@@ -91,7 +91,7 @@ def test_moments_match_scikit_image_far_out_on_a_slide(seed):
 
 def test_a_disc_has_the_perimeter_of_a_circle():
     disc = np.hypot(*np.indices((50, 50)) - 24.3) < 20
-    (row,) = measure(trace(disc.astype(np.int32)), np.zeros((1, 2)), mpp=None)
+    (row,) = measure(trace(disc.astype(np.int32)), np.zeros((1, 2)), np.ones(1), mpp=None)
     found = dict(zip(columns(None), row, strict=True))
     assert found["perimeter_px"] == pytest.approx(perimeter_crofton(disc, directions=4))
     assert found["perimeter_px"] == pytest.approx(2 * np.pi * 20, rel=0.01)

@@ -14,7 +14,8 @@ from PIL import Image
 
 from nuseg.data.labels.reading import read_labels
 from nuseg.errors import NusegError
-from nuseg.inference.prediction import predict, segment
+from nuseg.inference.prediction import predict
+from nuseg.inference.segmentation import segment
 from nuseg.support import progress
 
 CENTRES = [(40, 30), (64, 30), (150, 90)]
@@ -139,8 +140,8 @@ def test_the_sheet_gives_each_image_its_pixel_size(model, images, out):
 
 def test_more_nuclei_than_16_bits_hold(model, out, tmp_path):
     class Checks(type(model)):
-        def masks(self, images):
-            return images[:, None, :, :, 1] < 128
+        def maps(self, images):
+            return self.sure_of(images[:, None, :, :, 1] < 128)
 
     dots = np.tile(np.pad(np.zeros((2, 2), np.uint8), (0, 1), constant_values=255), (260, 260))
     dots[::48] = 255
@@ -148,7 +149,11 @@ def test_more_nuclei_than_16_bits_hold(model, out, tmp_path):
     dots = np.vstack([dots, dots[:60]])
     Image.fromarray(dots).save(tmp_path / "dots.png")
     expected = (dots == 0).sum() // 4
-    assert predict(Checks(mpp=1.0), tmp_path / "dots.png", out)[0].nuclei == expected > 2**16
+    assert (
+        predict(Checks(mpp=1.0, learned_cores=False), tmp_path / "dots.png", out)[0].nuclei
+        == expected
+        > 2**16
+    )
     assert len(np.unique(read_labels(out / "masks/dots.tif"))) == expected + 1
 
 
@@ -194,7 +199,7 @@ def test_a_rerun_skips_only_what_this_model_finished_on_this_input(model, images
 
 def test_an_interrupted_run_keeps_the_old_results_and_can_be_repeated(model, images, out):
     class Interrupted(type(model)):
-        def masks(self, images):
+        def maps(self, images):
             raise KeyboardInterrupt
 
     predict(model, images, out)
@@ -207,7 +212,7 @@ def test_an_interrupted_run_keeps_the_old_results_and_can_be_repeated(model, ima
 
 def test_what_a_killed_job_left_is_cleared_by_the_next(model, images, out):
     class Killed(type(model)):
-        def masks(self, images):
+        def maps(self, images):
             shutil.copytree(out, out.with_name("as left"))
             raise KeyboardInterrupt
 

@@ -5,9 +5,8 @@ from scipy import ndimage
 
 from nuseg.data.pixels.slides import Picture
 from nuseg.errors import NusegError
-from nuseg.heads.watershed import split_nuclei
 from nuseg.inference.detection import detect
-from nuseg.inference.prediction import segment
+from nuseg.inference.segmentation import segment
 from nuseg.inference.tiling import Tiling
 
 
@@ -22,7 +21,7 @@ def assert_same_nuclei(found, expected):
 def test_tiles_give_exactly_the_nuclei_of_the_whole_image(model, draw_tissue, size, learned_cores):
     model.learned_cores = learned_cores
     image = draw_tissue(*size, np.random.default_rng(0).uniform(0, 1300, (1200, 2)))
-    expected = split_nuclei(*model.masks(image[None])[0])
+    expected = model.head.decode(model.maps(image[None])[0], model.mpp)
     assert expected.max() > 200
     assert_same_nuclei(segment(model, image, tile=256), expected)
 
@@ -44,7 +43,7 @@ def test_a_lone_nucleus_on_a_seam_in_glass_is_reported_once_and_whole(
     image = draw_tissue(1100, 1100, [centre], radius, glass=True)
     found = segment(model, image, tile=256)
     assert found.max() == 1
-    assert np.array_equal(found > 0, model.masks(image[None])[0, 0])
+    assert np.array_equal(found > 0, model.maps(image[None])[0, 0] > 0)
 
 
 def test_a_blot_too_wide_for_a_nucleus_is_dropped_rather_than_cut_up(model, draw_tissue):
@@ -85,11 +84,11 @@ def test_20x_tissue_is_shown_to_the_model_at_40x_and_comes_back_in_its_own_pixel
 
 def test_a_nucleus_broken_by_coarser_pixels_stays_one_polygon(model):
     class ThinNeck(type(model)):
-        def masks(self, images):
+        def maps(self, images):
             masks = np.zeros((1, 2, *images.shape[1:3]), bool)
             # The far piece is too shallow and too near to be a nucleus of its own.
             masks[0, :, 8:40, 8:40] = masks[0, 0, 20:24, 44:48] = masks[0, 0, 20, 8:48] = True
-            return masks
+            return self.sure_of(masks)
 
     image = np.random.default_rng(0).integers(0, 255, (30, 30, 3), np.uint8)
     (nuclei,) = detect(Tiling(ThinNeck(), Picture(image, mpp=1.0)))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from nuseg.inference.prediction import segment
+from nuseg.inference.segmentation import segment
 from nuseg.inference.workers import ordered_map
 
 

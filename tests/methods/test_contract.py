@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from nuseg.models.model import Model, load_inference_state, load_model, save_model
+from nuseg.models.folder import load_model, save_model
+from nuseg.models.model import Model, load_inference_state
 from nuseg.specs.catalogue import catalogue
 from nuseg.training.domain import Tile
 
@@ -109,6 +110,16 @@ def test_is_not_source_only_under_another_name(name, trained, tissue):
     assert torch.equal(ours, floor) == (name == "source_only")
 
 
+@pytest.mark.parametrize("name", [name for name in CARDS if CARDS[name].uses_target])
+def test_the_model_depends_on_the_targets_images(name, trained, make_trainer, tissue):
+    """The same masks on other colours, so that only the images can make the difference."""
+    target = [*tissue[1][:2], *(Tile(tile.image) for tile in tissue[1][2:])]
+    darker = [Tile(tile.image // 4 * 3, tile.labels) for tile in target]
+    other = finish(make_trainer(name, target=darker, steps=60, batch=2))
+    image = tissue[1][0].image[None]
+    assert not torch.equal(model_of(trained(name)[0]).logits(image), model_of(other).logits(image))
+
+
 def test_target_masks_count_only_if_the_method_declares_so(name, make_trainer, tissue):
     random = np.random.default_rng(0)
     scrambled = [Tile(tile.image, random.permuted(tile.labels)) for tile in tissue[1]]
@@ -144,6 +155,6 @@ def test_predicts_any_size_and_each_image_of_a_batch_by_itself(
     model = model_of(trained(name)[0])
     images = np.stack([tile.image[: size[0], : size[1]] for tile in tissue[1][::2]])
     together = model.logits(images)
-    assert together.shape == (2, 1 + model.networks.learns_cores, *size)
+    assert together.shape == (2, len(model.head.outputs), *size)
     assert together.dtype == torch.float32
     torch.testing.assert_close(together[1:], model.logits(images[1:]), atol=0.05, rtol=0.01)

@@ -206,6 +206,6 @@ def test_neither_entropy_nor_clustering_runs_away(make_trainer, tissue):
     trainer = make_trainer("nuseg_uda")
     norms = [trainer.step()["watch_feature_norm"] for _ in range(trainer.recipe.steps)]
     method, tile = trainer.method.eval(), tissue[0][0]
-    found = Model(method, method.standardise_source, "").masks(tile.image[None])[0, 0]
+    found = Model(method, method.standardise_source, "").maps(tile.image[None])[0, 0] > 0
     assert max(norms) < 5
     assert (found & (tile.labels > 0)).sum() / (found | (tile.labels > 0)).sum() > 0.6

@@ -6,7 +6,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 METHODS = """
     adaptsegnet advent cellseg_ssda cellseg_uda da_adv endouda fda joint macenko mani nuseg_ssda
-    nuseg_uda orclemb selfensemb source_only stain_jitter stain_teacher target_statistics unimatch
+    nuseg_uda orclemb selfensemb source_instances source_only stain_jitter stain_teacher
+    target_statistics unimatch
 """
 # Reading a value, a shape that depends on values, a status check, or a tensor from host data.
 WAITING = {

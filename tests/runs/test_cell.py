@@ -13,7 +13,8 @@ from nuseg.data.preparation import prepare
 from nuseg.data.sets.prepared import open_prepared
 from nuseg.data.sets.splits import split
 from nuseg.errors import NusegError
-from nuseg.models.model import load_model
+from nuseg.inference.segmentation import segment
+from nuseg.models.folder import load_model
 from nuseg.scoring.selection import select
 
 
@@ -77,7 +78,7 @@ def test_scores_repeat_exactly_and_are_those_of_the_saved_model(cell, prepared):
     assert len(rows) == 3 * len(last)
     model = load_model(first / "trained" / "model")
     for name, iou in last.items():
-        found = model.masks(read_image(prepared / "demo_b" / "images" / f"{name}.tif")[None])[0, 0]
+        found = segment(model, read_image(prepared / "demo_b" / "images" / f"{name}.tif")) > 0
         truth = read_labels(prepared / "demo_b" / "masks" / f"{name}.tif") > 0
         assert 0 < iou == pytest.approx((found & truth).sum() / (found | truth).sum(), abs=1e-6)
 

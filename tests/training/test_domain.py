@@ -6,7 +6,8 @@ import torch
 from scipy import ndimage
 
 from nuseg.networks.standardiser import Standardiser
-from nuseg.training.domain import CORE_MARGIN, CropStream, Domain, Tile
+from nuseg.training.crops import CropStream
+from nuseg.training.domain import Domain, Tile
 from nuseg.training.trainer import one_cycle
 
 CPU = torch.device("cpu")
@@ -26,7 +27,7 @@ def draw(make_trainer):
 
     def crops(tiles, labelled_only=False, **changes):
         recipe = replace(demo, **{"steps": 30, "batch": 4, "crop": 32} | changes)
-        domain = Domain(tiles, recipe.crop, False, CPU)
+        domain = Domain(tiles, recipe.crop, CPU)
         stream = CropStream(domain, Standardiser(), recipe, (0, 0), labelled_only)
         found = []
         for step in range(recipe.steps):
@@ -66,14 +67,69 @@ def test_images_below_the_crop_are_whole_and_a_smaller_one_is_mirrored(draw):
     assert crops[1][:7, 0, 0].tolist() == [0, 1, 2, 2, 1, 0, 0]
 
 
-def test_cores_are_each_nucleus_eroded_by_itself():
-    labels = np.zeros((32, 32), np.int32)
-    labels[4:28, 4:16], labels[4:28, 16:28] = 70_000, 70_001
-    domain = Domain([Tile(np.zeros((32, 32, 3), np.uint8), labels)], 32, True, CPU)
-    classes = domain.pixels[:, 3].view(32, 32).numpy()
-    depth = sum(ndimage.distance_transform_edt(labels == n) for n in (70_000, 70_001))
-    assert np.array_equal(classes > 0, labels > 0)
-    assert np.array_equal(classes == 2, depth > CORE_MARGIN)
+def test_weights_set_how_often_each_image_is_drawn(draw):
+    tiles = [replace(coordinate_tile(n, 40, 40), weight=w) for n, w in enumerate((6, 3, 1))]
+    shares = np.bincount([crop[0] for crop in draw(tiles, steps=300)]) / 1200
+    assert shares == pytest.approx([0.6, 0.3, 0.1], abs=0.04)
+
+
+@pytest.fixture
+def first_crops(make_trainer):
+    def crops(tile, **changes):
+        recipe = replace(make_trainer("source_only").recipe, batch=16, crop=32, **changes)
+        stream = CropStream(Domain([tile], 32, CPU), Standardiser(), recipe, (0, 0))
+        return stream.crops(torch.tensor([0]))
+
+    return crops
+
+
+def test_without_a_warp_the_crop_is_unchanged(first_crops):
+    crops = first_crops(coordinate_tile(0, 50, 71))
+    rgb, ids = crops.warped(torch.eye(2).expand(16, 2, 2))
+    torch.testing.assert_close(rgb, crops.rgb)
+    assert torch.equal(ids, crops.ids)
+
+
+def test_a_warped_crop_is_scipys_affine_transform_of_the_image(first_crops):
+    random = np.random.default_rng(0)
+    noise = random.integers(256, size=(90, 120), dtype=np.uint8)
+    tile = coordinate_tile(0, 90, 120)
+    tile.image[..., 2], tile.labels[:] = noise, noise
+    warps = random.uniform(-1, 1, (16, 2, 2))
+    rgb, ids = first_crops(tile, augment=False).warped(torch.tensor(warps).float())
+    for (rows, columns, found), found_ids, warp in zip(255 * rgb.numpy(), ids, warps, strict=True):
+        corner = rows[0, 0], columns[0, 0]
+        smooth, nearest = (
+            ndimage.affine_transform(1.0 * noise, warp, corner, (32, 32), order=n, mode="nearest")
+            for n in (1, 0)
+        )
+        np.testing.assert_allclose(found, smooth, atol=0.05)
+        assert (found_ids.numpy() == nearest).mean() > 0.995
+
+
+def test_what_a_warp_finds_past_a_small_images_edge_is_unlabelled(first_crops):
+    _, ids = first_crops(coordinate_tile(0, 32, 32)).warped(2 * torch.eye(2).expand(16, 2, 2))
+    assert (ids[:, 8:24, 8:24] >= 0).all()
+    assert (ids >= 0).sum() == 16 * 16 * 16
+
+
+def test_a_method_that_cannot_skip_pixels_is_shown_glass_for_unlabelled_ones():
+    labels = np.full((6, 6), -1, np.int32)
+    labels[1, 2], labels[2, 2:4] = 1, 0
+    tile = Tile(np.full((6, 6, 3), 9, np.uint8), labels).wholly_labelled()
+    assert tile.labels.tolist() == [[1, 0], [0, 0]]
+    assert tile.image[..., 0].tolist() == [[9, 255], [9, 9]]
+
+
+def test_the_model_is_the_mean_of_the_last_steps_weights(make_trainer):
+    trainer = make_trainer("source_only", steps=8, averaged_share=0.5)
+    weight, seen = trainer.method.segmenter.head.weight, []
+    for _ in range(8):
+        trainer.step()
+        seen.append(weight.detach().clone())
+        expected = torch.stack(seen[4:] or seen[-1:]).mean(0)
+        torch.testing.assert_close(trainer.snapshot()["segmenter.head.weight"], expected)
+    assert not torch.allclose(expected, weight)
 
 
 @pytest.mark.parametrize("per_channel", [True, False])

@@ -6,7 +6,8 @@ import torch
 
 from nuseg.errors import NusegError
 from nuseg.models.devices import memory_advice
-from nuseg.models.model import Model, load_model, save_model
+from nuseg.models.folder import load_model, save_model
+from nuseg.models.model import Model
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
 from nuseg.specs.catalogue import catalogue
@@ -81,7 +82,7 @@ def test_a_model_trained_on_the_gpu_predicts_alike_on_the_cpu(make_trainer, tmp_
     model = Model(trainer.method.eval(), trainer.method.standardise_source, "source_only")
     save_model(tmp_path, model, trainer.training, {})
     images = (trainer.batch().source.rgb * 255).byte().permute(0, 2, 3, 1).cpu().numpy()
-    on_gpu, on_cpu = (load_model(tmp_path, device).masks(images) for device in ("cuda", "cpu"))
+    on_gpu, on_cpu = (load_model(tmp_path, device).maps(images) for device in ("cuda", "cpu"))
     assert 0.05 < on_gpu.mean() < 0.5
     assert np.mean(on_gpu == on_cpu) > 0.998
 
@@ -109,4 +110,4 @@ def test_every_row_trains_at_the_papers_sizes(run):
     trainer = Trainer(run.training, source, target, "cuda")
     assert all(np.isfinite(list(step.values())).all() for step in losses(trainer, 2))
     model = Model(trainer.method.eval(), trainer.method.standardise_target, run.training.method)
-    assert model.masks(pixels[None]).shape[2:] == (512, 512)
+    assert model.maps(pixels[None]).shape[2:] == (512, 512)

@@ -175,7 +175,7 @@ def test_a_loss_that_is_not_finite_is_named_with_its_step(make_trainer, tmp_path
 def test_the_history_has_each_term_from_its_first_step(make_trainer, tmp_path):
     trainer = make_trainer("stain_teacher", settings={"warm_up": 0.25}, **BRIEF)
     lines = fit(trainer, tmp_path).history.to_csv().splitlines()
-    assert lines[0] == "step,seg,seg_target,teacher"
+    assert lines[0] == "step,seg,seg_target,pseudo"
     assert [line.endswith(",") for line in lines[1:]] == [True] * 2 + [False] * 6
 
 

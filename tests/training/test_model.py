@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nuseg.errors import NusegError
-from nuseg.inference import masks
-from nuseg.models.model import load_model
+from nuseg.models.folder import load_model, save_model
+from nuseg.models.model import Model
 
 STORED = Path(__file__).parent / "stored"
 
@@ -38,9 +38,14 @@ def test_the_default_network_keeps_the_weights_names_and_shapes_of_format_1():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "newer nuseg"),
+        ({"format_version": 3}, "newer nuseg"),
         ({"outputs": ["nucleus"]}, "does not describe"),
         ({"normalisation": {}}, "damaged"),
+        *(({"mpp": bad}, "mpp") for bad in (0, -1, float("nan"), 25)),
+        *(
+            ({"normalisation": {"mean": [0.7] * 3, "deviation": [0.1, bad, 0.1]}}, "deviation")
+            for bad in (0, -1, float("nan"))
+        ),
         ({"network": {"architecture": "os.system"}}, "Unknown architecture"),
     ],
 )
@@ -61,12 +66,21 @@ def test_a_truncated_or_missing_file_is_named(folder, name):
         load_model(folder)
 
 
-def test_a_large_image_is_predicted_in_blocks_as_if_whole(folder, monkeypatch):
+@pytest.mark.parametrize("format_version", [1, 2])
+def test_weights_with_a_zeroed_tail_are_refused(folder, make_trainer, format_version):
+    if format_version == 2:
+        trainer = make_trainer("source_only")
+        model = Model(trainer.method, trainer.method.standardise_source, "source_only")
+        save_model(folder, model, trainer.training, {})
+    load_model(folder)
+    weights, zeros = folder / "weights.safetensors", 2000 if format_version == 1 else 1
+    weights.write_bytes(weights.read_bytes()[:-zeros] + bytes(zeros))
+    with pytest.raises(NusegError, match=r"weights\.safetensors is damaged"):
+        load_model(folder)
+
+
+def test_a_model_of_format_1_keeps_its_foreground_and_its_way_of_splitting(folder, monkeypatch):
     monkeypatch.setenv("NUSEG_PRECISION", "float32")
-    monkeypatch.setattr(masks, "BLOCK", 64)
-    model = load_model(folder, "cpu")
-    coarse = np.random.default_rng(0).integers(256, size=(15, 20, 3), dtype=np.uint8)
-    image = coarse.repeat(10, axis=0).repeat(10, axis=1)
-    whole = model.masks(image[None])[0]
-    assert 0.05 < whole[0].mean() < 0.95
-    assert np.array_equal(masks.whole_masks(model, image), whole)
+    model, stored = load_model(folder, "cpu"), np.load(STORED / "format1_unet.npy")
+    assert np.array_equal(model.maps(probe()) > 0, stored > 0)
+    assert model.head.name == "cores"

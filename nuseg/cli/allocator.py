@@ -1,4 +1,4 @@
-"""How the process reuses the memory of large, short-lived arrays."""
+"""How the command reuses large, short-lived arrays. The library never sets the allocator."""
 
 import ctypes
 import platform

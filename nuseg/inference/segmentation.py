@@ -1,0 +1,43 @@
+"""`segment`: the nuclei of one image in memory. The benchmark scores what it gives."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from nuseg.data.pixels.images import as_rgb
+from nuseg.data.pixels.slides import Picture, require_believable
+from nuseg.inference.detection import label_map
+from nuseg.inference.tiling import TILE, Tiling
+from nuseg.models.devices import training_device
+from nuseg.models.folder import PathLike, load_model
+from nuseg.models.model import Model
+
+
+def segment(
+    model: PathLike | Model, image: np.ndarray, mpp: float | None = None, *, tile: int = TILE
+) -> np.ndarray:
+    """The nuclei of `image` as int32 (H, W): 0 for background, then 1 to their number.
+
+    `model` is a model's folder or what `load_model` returns. `image` is (H, W, 3) RGB, RGBA or
+    grey, of `mpp` microns per pixel; without `mpp` it is taken to be at the model's pixel size.
+    """
+    picture = Picture(as_rgb(image), mpp if mpp is None else require_believable(mpp))
+    with opened(model) as ready:
+        return number_nuclei(ready, picture, tile)
+
+
+def number_nuclei(model: Model, picture: Picture, tile: int = TILE) -> np.ndarray:
+    """`segment` without its checks of the input, for pictures whose kind and scale are settled."""
+    return label_map(Tiling(model, picture, tile))
+
+
+@contextmanager
+def opened(model: PathLike | Model) -> Iterator[Model]:
+    """The model itself or, from a folder, on a GPU that no other job of the workflow holds."""
+    if isinstance(model, str | os.PathLike):
+        with training_device() as device:
+            yield load_model(model, device)
+    else:
+        yield model
