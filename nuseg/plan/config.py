@@ -7,15 +7,13 @@ from nuseg.errors import NusegError, unknown_name
 from nuseg.plan.documents import read_yaml, require_valid, typed
 from nuseg.plan.rows import table_rows
 from nuseg.specs.catalogue import Card, all_cards
-from nuseg.specs.code_files import architectures
+from nuseg.specs.code_files import architectures, built_in_datasets
 from nuseg.support.locations import BUNDLED
 
 Config = dict[str, Any]
 Pair = tuple[str, str]
 
 SCHEMA = BUNDLED / "workflow" / "schemas" / "config.schema.yaml"
-GENERATED_DATASETS = ("demo_a", "demo_b")
-PUBLIC_DATASETS = ("tnbc", "monuseg", "nuinsseg")
 KIRC_PAIRS = (("kirc", "tnbc"), ("tnbc", "kirc"))
 KIRC_RECIPES = ("fast", "paper")
 
@@ -64,6 +62,16 @@ def leaderboard_pairs_of(config: Config, recipe: str) -> list[Pair]:
     return list(dict.fromkeys((source, target) for source, target in pairs))
 
 
+def paired_datasets(config: Config) -> list[str]:
+    """Every data set that some recipe runs on."""
+    pairs = [
+        pair
+        for recipe in config["recipes"]
+        for pair in pairs_of(config, recipe) + leaderboard_pairs_of(config, recipe)
+    ]
+    return list(dict.fromkeys(name for pair in pairs for name in pair))
+
+
 def dataset_folders(config: Config) -> dict[str, Path]:
     """The user's own data sets, by name."""
     return {name: Path(path).expanduser() for name, path in config["datasets"].items() if path}
@@ -106,18 +114,13 @@ def _require_known_names(config: Config) -> None:
 
 
 def _require_known_datasets(config: Config) -> None:
-    folders, built_in = dataset_folders(config), GENERATED_DATASETS + PUBLIC_DATASETS
+    folders, built_in = dataset_folders(config), built_in_datasets()
     if taken := sorted(folders.keys() & set(built_in)):
         raise NusegError(
             f"'{taken[0]}' is a built-in data set. Give your folder another name, or set "
             "NUSEG_DATA_MIRROR if it is a copy of the public files."
         )
-    paired = [
-        name
-        for recipe in config["recipes"]
-        for pair in pairs_of(config, recipe) + leaderboard_pairs_of(config, recipe)
-        for name in pair
-    ]
+    paired = paired_datasets(config)
     for name in paired:
         if name in config["datasets"] and name not in folders:
             raise NusegError(f"A pair uses '{name}', but datasets.{name} names no folder. Set it.")

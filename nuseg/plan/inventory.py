@@ -31,11 +31,12 @@ def inventory(paths: Iterable[Path], skip: Path, read_up_to: int = 0) -> str:
 
 
 def files_in(folder: Path, skip: Path) -> list[Path]:
-    """Every file below `folder`, but for `skip` and what operating systems leave there."""
+    """Every file below `folder`, but for `skip` and what the system or Python leaves there."""
     found, seen = [], {skip.resolve(), folder.resolve()}
     for parent, folders, files in os.walk(folder, followlinks=True):
         # `seen` ends any loop of links.
-        places = {name: Path(parent, name).resolve() for name in folders if not is_litter(name)}
+        wanted = [name for name in folders if not is_litter(name) and name != "__pycache__"]
+        places = {name: Path(parent, name).resolve() for name in wanted}
         folders[:] = [name for name, place in places.items() if place not in seen]
         seen.update(places.values())
         found += [Path(parent, name) for name in files if not is_litter(name)]

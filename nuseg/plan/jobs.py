@@ -1,17 +1,19 @@
 """What the workflow's rules need to know about their jobs, kept here so that tests reach it."""
 
 import hashlib
+import json
 import shlex
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from nuseg.errors import NusegError
-from nuseg.plan.config import GENERATED_DATASETS, dataset_folders
+from nuseg.plan.config import dataset_folders
 from nuseg.plan.grid import Grid
 from nuseg.plan.inventory import inventory
 from nuseg.plan.machine import Request
-from nuseg.specs.code_files import imported_files, training_code
+from nuseg.specs.code_files import code_digest, dataset_code, reporting_code, training_code
 from nuseg.specs.runs import Run
 from nuseg.support.locations import BUNDLED, PACKAGE
 
@@ -27,7 +29,7 @@ class Jobs:
         self.runs = grid.runs()
         self.results = grid.layout.root.parent
         self._folders = dataset_folders(grid.config)
-        self._code: dict[tuple[str, str], list[Path]] = {}
+        self._code: dict[tuple[str, str], str] = {}
 
     @cached_property
     def training_request(self) -> Request:
@@ -41,31 +43,40 @@ class Jobs:
         folder = self._folders[name]
         return str(folder) if folder.is_absolute() else f"./{folder}"
 
-    def dataset_code(self, name: str) -> list[Path]:
-        if name in self._folders:
-            readers = ["nuseg.data.sets.folders", "nuseg.data.sets.kirc"]
-        else:
-            readers = [
-                "nuseg.data.sets.demo" if name in GENERATED_DATASETS else "nuseg.data.sets.public"
-            ]
-        return imported_files(["nuseg.data.preparation", *readers])
-
-    def dataset_content(self, name: str) -> str:
-        """Changes with a user's own files, so that a new image or a corrected mask is taken up."""
+    def dataset_state(self, name: str) -> str:
+        """Changes with the code that prepares it, and with a user's own images and masks."""
         if name not in self._folders:
-            return "built in"
+            return code_digest(dataset_code(name))
         if not self._folders[name].is_dir():
             raise NusegError(
                 f"datasets.{name} is {self._folders[name]}, which is not a folder. "
                 "Correct the path, which counts from the working folder."
             )
-        return inventory([self._folders[name]], self.results, _LARGEST_TILE_BYTES)
+        return code_digest(dataset_code(None)) + self.content([self._folders[name]])
 
-    def training_code(self, run: Run) -> list[Path]:
+    def content(self, paths: Iterable[Path]) -> str:
+        """Changes with these files and folders, of those that exist yet."""
+        present = [path for path in paths if path.exists()]
+        return inventory(present, self.results, _LARGEST_TILE_BYTES)
+
+    def training_state(self, run: Run) -> str:
         key = (run.training.method, run.training.recipe.backbone["architecture"])
         if key not in self._code:
-            self._code[key] = [shortened(file) for file in training_code(run.training)]
+            self._code[key] = code_digest(training_code(run.training))
         return self._code[key]
+
+    @cached_property
+    def reporting_state(self) -> str:
+        """Changes with the rows, their labels, the directions, and the code that reports them."""
+        grid = self.grid
+        asked = grid.config["methods"] or grid.cards
+        facts = [
+            repr(grid.tables),
+            [grid.directions(table) for table in grid.tables],
+            [card.citation for name, card in grid.cards.items() if name in asked],
+            code_digest(reporting_code()),
+        ]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
     def encoder_receipts(self, run: Run) -> list[Path]:
         """Files that show the run's pretrained weights to be downloaded."""
@@ -77,11 +88,6 @@ class Jobs:
     def splits(self, runs: dict[str, Run]) -> list[Path]:
         names = sorted({name for run in runs.values() for name in run.datasets})
         return [self.grid.layout.split(name) for name in names]
-
-
-def shortened(file: Path) -> Path:
-    """Relative if it lies in the working folder, which can then be moved without a rerun."""
-    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
 
 
 def shell_functions(python: str) -> str:

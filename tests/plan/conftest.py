@@ -12,7 +12,7 @@ def folder(tmp_path, monkeypatch):
 def add_baseline(folder):
     def add(name, text):
         file = folder / "baselines" / name
-        file.parent.mkdir(exist_ok=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
         return file
 

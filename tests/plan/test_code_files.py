@@ -2,9 +2,11 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid, training_for
-from nuseg.specs.code_files import _INERT, scoring_code, training_code
+from nuseg.specs.code_files import _INERT, code_digest, dataset_code, scoring_code, training_code
 from nuseg.support.locations import BUNDLED, PACKAGE
 
 MINE = """
@@ -67,3 +69,45 @@ def test_every_module_that_python_loads_for_a_method_is_listed():
     }
     assert len(files) > 20
     assert files <= set(map(str, code_of("cellseg_ssda")))
+
+
+def test_helper_packages_are_followed_wherever_they_lie(add_baseline, folder, monkeypatch):
+    (folder / "src/lab_tools").mkdir(parents=True)
+    editable = folder / "src/lab_tools/__init__.py"
+    editable.write_text("import numpy, json")
+    monkeypatch.syspath_prepend(folder / "src")
+    files = {
+        add_baseline("mine.py", MINE.replace("from . import _helper", "from .kit.loss import f")),
+        add_baseline("kit/__init__.py", "from . import constants"),
+        add_baseline("kit/constants.py", ""),
+        add_baseline("kit/loss.py", "import lab_tools"),
+    }
+    add_baseline("kit/unused.py", "")
+    assert code_of("mine") - code_of("cellseg_uda") == {*files, editable}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        ("class", "# A comment.\n\nclass", False),
+        ("    label", '    """A docstring."""\n    label', False),
+        ("        from", "        'A docstring.'\n        from", False),
+        ("(self, width)", "(\n self,\n width,\n )", False),
+        ('"Mine"', '"Renamed"\n    values_to_try = {"warm_up": [0.5]}', False),
+        ('"Mine"', '"Mine"\n    uses_target = False', True),
+        ("size = 0", "size = 0.0", True),
+        ("size = 0", "size = None", True),
+        ("group = 4", "group = 8", True),
+        ("from . import", "from .. import", True),
+    ],
+)
+def test_the_digest_changes_with_what_code_does(add_baseline, old, new, matters):
+    text = MINE + "        size = 0\nclass Norm:\n    group = 4\n"
+    before = code_digest([add_baseline("mine.py", text)])
+    assert (code_digest([add_baseline("mine.py", text.replace(old, new))]) != before) == matters
+
+
+def test_a_built_in_set_depends_on_its_own_declaration_and_checksums():
+    names = {file.name for file in dataset_code("tnbc")}
+    assert {"tnbc.py", "tnbc.sha256", "preparation.py"} <= names
+    assert not names & {"monuseg.py", "kirc.py"}

@@ -34,4 +34,4 @@ def test_a_folder_named_like_a_built_in_set_stays_a_folder():
     planned = jobs(datasets={"kirc": "tnbc"})
     assert (planned.dataset_source("kirc"), planned.dataset_source("tnbc")) == ("./tnbc", "tnbc")
     with pytest.raises(NusegError, match=r"datasets\.kirc is tnbc, which is not a folder"):
-        planned.dataset_content("kirc")
+        planned.dataset_state("kirc")

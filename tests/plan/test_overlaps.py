@@ -4,7 +4,7 @@ from nuseg.data.sets.ownership import mark_as_ours
 from nuseg.errors import NusegError
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
-from nuseg.plan.overlaps import require_apart
+from nuseg.plan.overlaps import require_apart, require_inputs_apart
 
 
 def plan(**overrides):
@@ -24,6 +24,8 @@ def write(file):
         {"results": ".", "datasets": {"kirc": "data"}},
         {"results": ".", "datasets": {"kirc": "elsewhere/../data/tnbc/tiles"}},
         {"datasets": {"kirc": "results/paper/figures"}},
+        {"datasets": {"kirc": "results/fast/tuning"}},
+        {"recipe": "demo", "datasets": {"kirc": "results/data/nuinsseg"}},
         {"slides": {"model": "results/fast/runs/tnbc/source_only/repeat0/trained/model"}},
         {"slides": {"inputs": ["slides", "results/data/tnbc/images"]}},
         {"slides": {"inputs": "nuclei/.workflow/slides", "out": "nuclei"}},
@@ -67,3 +69,10 @@ def test_neighbours_of_the_outputs_are_allowed(folder):
     (folder / "data/kirc_raw/loop").symlink_to(folder / "data/kirc_raw")
     slides = {"model": "model", "inputs": "slides", "out": "slides/nuclei"}
     assert plan(results=".", datasets={"kirc": "data/kirc_raw"}, slides=slides) is None
+
+
+def test_what_an_outside_program_reads_may_not_lie_among_the_outputs(folder):
+    grid = Grid(load_config())
+    require_inputs_apart(grid, [folder / "results/my_masks"])
+    with pytest.raises(NusegError, match="An outside method's input"):
+        require_inputs_apart(grid, [folder / "results/fast/runs/my_masks"])

@@ -11,6 +11,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+from nuseg.plan.grid import seed_of
 from nuseg.support.locations import BUNDLED
 
 METHODS = "methods=[source_only,cellseg_uda,otsu]"
@@ -29,9 +30,11 @@ def done(new_project):
 
 
 @contextmanager
-def edited(file, addition="\n# edited\n"):
+def edited(file, addition="\nEDITED = True\n"):
+    """The edited file is dated long ago, as a restored backup or an unpacked archive is."""
     original = file.read_bytes()
     file.write_bytes(original + addition.encode())
+    os.utime(file, (0, 0))
     try:
         yield
     finally:
@@ -82,10 +85,20 @@ def test_help_comments_resources_and_other_methods_rerun_nothing(done):
     (done.path / "baselines" / "cellseg_uda.py").touch()
     with (
         edited(done.path / "nuseg/cli/cell.py"),
-        edited(done.path / "config.yaml"),
+        edited(done.path / "config.yaml", "# A comment.\n"),
+        edited(done.path / "nuseg/training/loop.py", '# A comment.\n"""A docstring."""\n'),
         edited(done.path / "baselines/fda.py"),
     ):
         assert done.planned(*CONFIG, "resources={demo: {mem_mb: 1234}}") == set()
+
+
+def test_an_outside_programs_edited_mask_is_scored_and_its_new_label_shown(done):
+    with edited(next((done.results / "runs" / OTSU / "masks").glob("*.png"))):
+        jobs = done.planned(*CONFIG)
+    assert (runs_to("Collect the masks of", jobs), runs_to("Hand over", jobs)) == ({OTSU}, set())
+    with edited(done.path / "baselines/otsu.smk", "# label: Another name\n"):
+        jobs = done.planned(*CONFIG)
+    assert ("Write table1" in jobs, runs_to("Score", jobs)) == (True, set())
 
 
 def test_a_setting_retrains_its_method_and_a_repeat_only_adds(done):
@@ -103,7 +116,7 @@ def test_an_outside_program_sees_no_target_mask(done):
     for folder, dataset, role in [*places, ("test/images", "demo_b", "test")]:
         listed = {row["image"] for row in done.rows(f"splits/{dataset}.csv") if row["role"] == role}
         assert {file.stem for file in (task / folder).iterdir()} == listed
-    assert json.loads((task / "task.json").read_text())["seed"] == 0
+    assert json.loads((task / "task.json").read_text())["seed"] == seed_of(("demo_a", "demo_b"), 0)
 
 
 def test_an_outside_program_is_scored_like_the_rest(done):

@@ -10,16 +10,15 @@ from snakemake.settings.types import DeploymentMethod
 
 from nuseg.errors import NusegError
 from nuseg.support.locations import BUNDLED
-from nuseg.plan.config import load_config
+from nuseg.plan.config import load_config, paired_datasets
 from nuseg.plan.documents import read_yaml
 from nuseg.plan.grid import Grid
-from nuseg.plan.inventory import inventory
-from nuseg.plan.jobs import Jobs, shell_functions, shortened
+from nuseg.plan.jobs import Jobs, shell_functions
 from nuseg.specs.layout import RunFolder
 from nuseg.plan.machine import Request, gpu_locks, this_machine
-from nuseg.plan.overlaps import require_apart
+from nuseg.plan.overlaps import require_apart, require_inputs_apart
 from nuseg.plan.slide_jobs import SlideJobs
-from nuseg.specs.code_files import imported_files, reporting_code, scoring_code
+from nuseg.specs.code_files import code_digest, imported_files
 
 
 def plainly(function):
@@ -65,18 +64,10 @@ def define_nuseg_in_shell():
     shell.prefix("set -euo pipefail; " + functions.replace("{", "{{").replace("}", "}}"))
 
 
-def code(files):
-    """Source files as inputs, which stay on this machine when results go to remote storage."""
-    return [local(str(shortened(file))) for file in files]
-
-
-def travelling_code(files):
-    """Under remote storage such an input would keep the job here, so `code_digest` stands in."""
-    return [] if REMOTE_STORAGE else list(map(str, files))
-
-
-def code_digest(files):
-    return inventory(files, JOBS.results, sys.maxsize) if REMOTE_STORAGE else "in the inputs"
+@plainly
+def code_of(module):
+    """A parameter that reruns a job when its code changes. As inputs, files count by their age."""
+    return code_digest(imported_files([module]))
 
 
 def any_of(names):
@@ -98,6 +89,19 @@ def datasets_of(wildcards):
 def runs_of(method):
     """The wildcard constraint that gives an outside program's rule its own runs."""
     return any_of(name for name, run in JOBS.runs.items() if run.training.method == method)
+
+
+def given_to(run):
+    """The user's own files among the inputs of an outside program's rules."""
+    file = GRID.cards[JOBS.runs[run].training.method].file
+    rules_in_file = [rule for rule in workflow.rules if Path(rule.snakefile) == file]
+    inputs = [
+        name
+        for rule in rules_in_file
+        if rule.wildcard_names <= {"run"}
+        for name in rule.expand_input({"run": run})[0]
+    ]
+    return [Path(name) for name in inputs if not any(r.is_producer(name) for r in workflow.rules)]
 
 
 def root_of(wildcards, output):

@@ -2,20 +2,18 @@
 
 
 rule fetch:
-    input:
-        code=lambda wildcards: code(JOBS.dataset_code(wildcards.dataset)),
     output:
         directory(LAYOUT.dataset("{dataset}")),
     log:
         JOBS.results / "logs" / "fetch" / "{dataset}.log",
     wildcard_constraints:
-        dataset=r"\w+",
+        dataset=any_of(paired_datasets(GRID.config)),
     localrule: True
     conda:
         ENVIRONMENT
     params:
         source=lambda wildcards: JOBS.dataset_source(wildcards.dataset),
-        content=plainly(lambda wildcards: JOBS.dataset_content(wildcards.dataset)),
+        state=plainly(lambda wildcards: JOBS.dataset_state(wildcards.dataset)),
     message:
         "Fetch {wildcards.dataset}"
     shell:
@@ -40,7 +38,6 @@ rule download_encoder:
 rule split:
     input:
         data=LAYOUT.dataset("{dataset}"),
-        code=code(imported_files(["nuseg.runs.split_record"])),
     output:
         LAYOUT.split("{dataset}"),
     log:
@@ -51,6 +48,7 @@ rule split:
     params:
         repeats=GRID.repeats,
         scheme=GRID.config["split"],
+        code=code_of("nuseg.runs.split_record"),
     message:
         "Split {wildcards.dataset}"
     shell:

@@ -8,7 +8,6 @@ TASK_LOG = str(LOGS / "outside" / "{run}.log")
 rule hand_over:
     input:
         data=datasets_of,
-        code=code(imported_files(["nuseg.runs.outside"])),
     output:
         directory(TASK),
     log:
@@ -21,6 +20,9 @@ rule hand_over:
     params:
         spec=spec_of,
         root=root_of,
+        code=code_of("nuseg.runs.outside"),
+        # Snakemake misses an edit inside an input folder, and a file replaced by an older one.
+        program=plainly(lambda wildcards: JOBS.content(given_to(wildcards.run))),
     message:
         "Hand over the images of {wildcards.run}"
     shell:
@@ -43,6 +45,7 @@ rule collect_masks:
     params:
         spec=spec_of,
         root=root_of,
+        masks=plainly(lambda wildcards: JOBS.content([Path(MASKS.replace("{run}", wildcards.run))])),
     message:
         "Collect the masks of {wildcards.run}"
     shell:
@@ -53,3 +56,7 @@ for card in GRID.cards.values():
     if card.outside:
 
         include: str(card.file)
+
+
+if not workflow.remote_exec:
+    plainly(require_inputs_apart)(GRID, {path for run in OUTSIDE_RUNS for path in given_to(run)})

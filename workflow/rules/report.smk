@@ -1,6 +1,5 @@
 # Tables, figures and the page. Each waits for all of its runs, so none averages over a gap.
 
-REPORTING = code(reporting_code())
 SCORES_DELETED = (LAYOUT.root / "report.html").exists() and not LAYOUT.scores.exists()
 
 
@@ -8,7 +7,6 @@ SCORES_DELETED = (LAYOUT.root / "report.html").exists() and not LAYOUT.scores.ex
 rule tabulate:
     input:
         runs=lambda wildcards: results_of(GRID.runs_behind(wildcards.table) or JOBS.runs),
-        code=REPORTING,
     output:
         table_files("{table}"),
     log:
@@ -20,6 +18,7 @@ rule tabulate:
         ENVIRONMENT
     params:
         study=study_of,
+        state=JOBS.reporting_state,
     message:
         "Write {wildcards.table}"
     shell:
@@ -40,7 +39,6 @@ for table in GRID.tables:
 rule gather_scores:
     input:
         runs=results_of(JOBS.runs),
-        code=REPORTING,
     output:
         LAYOUT.scores,
     log:
@@ -50,6 +48,7 @@ rule gather_scores:
         ENVIRONMENT
     params:
         study=study_of,
+        state=JOBS.reporting_state,
     message:
         "Gather all scores"
     shell:
@@ -59,7 +58,6 @@ rule gather_scores:
 rule figures:
     input:
         runs=results_of(JOBS.runs),
-        code=REPORTING,
     output:
         directory(LAYOUT.root / "figures"),
     log:
@@ -69,6 +67,7 @@ rule figures:
         ENVIRONMENT
     params:
         study=study_of,
+        state=JOBS.reporting_state,
     message:
         "Draw the figures"
     shell:
@@ -79,7 +78,6 @@ rule page:
     input:
         runs=results_of(JOBS.runs),
         figures=rules.figures.output,
-        code=REPORTING,
     output:
         page=LAYOUT.root / "report.html",
         claims=LAYOUT.root / "claims.csv",
@@ -90,6 +88,7 @@ rule page:
         ENVIRONMENT
     params:
         study=study_of,
+        state=JOBS.reporting_state,
     message:
         "Write {output.page}"
     shell:

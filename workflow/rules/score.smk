@@ -1,13 +1,10 @@
 # Apart from training, so that a change to a metric rescores and retrains nothing.
 
-SCORING = [shortened(file) for file in scoring_code()]
-
 
 rule score:
     input:
         trained=RUN.trained,
         data=datasets_of,
-        code=travelling_code(SCORING),
     output:
         RUN.scores,
     log:
@@ -23,7 +20,7 @@ rule score:
     params:
         spec=spec_of,
         root=root_of,
-        code=code_digest(SCORING),
+        code=code_of("nuseg.runs.scoring"),
     message:
         "Score {wildcards.run}"
     shell:

@@ -7,7 +7,6 @@ rule train:
         weights=lambda wildcards: [
             ancient(str(file)) for file in JOBS.encoder_receipts(run_of(wildcards))
         ],
-        code=lambda wildcards: travelling_code(JOBS.training_code(run_of(wildcards))),
     output:
         directory(RUN.trained),
     log:
@@ -22,7 +21,7 @@ rule train:
     params:
         spec=spec_of,
         root=root_of,
-        code=lambda wildcards: code_digest(JOBS.training_code(run_of(wildcards))),
+        code=plainly(lambda wildcards: JOBS.training_state(run_of(wildcards))),
     message:
         "Train {wildcards.run}"
     shell:
