@@ -1,6 +1,5 @@
 """An output that tells touching nuclei apart: each pixel also points to its nucleus's centroid."""
 
-
 import numpy as np
 import torch
 import torch.nn.functional as F

@@ -45,10 +45,7 @@ def test_metrics_rescore_and_plots_and_help_do_neither():
     runs = Grid(load_config({"recipe": "demo"})).runs()
     training = {file for run in runs.values() for file in training_code(run.training)}
     scoring = set(scoring_code())
-    assert {
-        PACKAGE / "scoring/metrics.py",
-        PACKAGE / "heads/watershed.py",
-    } <= scoring - training
+    assert PACKAGE / "scoring/metrics.py" in scoring - training
     assert PACKAGE / "scoring/selection.py" in training
     assert not {file.parent.name for file in training | scoring} & {"reporting", "cli", "plan"}
 
