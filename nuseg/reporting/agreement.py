@@ -1,6 +1,8 @@
 """Did I reproduce it? A study's rows beside the published ones, on the same images."""
 
+import math
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -8,14 +10,11 @@ from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
 from nuseg.reporting import wording
 from nuseg.reporting.columns import ABSENT, IOU
-from nuseg.reporting.comparison import Comparison
 from nuseg.reporting.intervals import Design, Estimate
 from nuseg.reporting.sheets import Entry, Sheet
 from nuseg.reporting.study import Study
 
 HEADER = ["Method", "Your IoU %", "Published", "Difference", "Expected spread", "Outcome"]
-# In IoU: about twice what seeds gave on one fold (docs/results.md).
-MOST_RUN_NOISE = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,22 +36,32 @@ class Agreement:
 def agreements(study: Study, published: Study) -> list[Agreement]:
     """For each row and direction that both hold, over the repeats and images that both tested."""
     found = []
-    for pair in [pair for pair in study.pairs if pair in published.pairs and study.rows]:
+    for pair in [pair for pair in study.scored_pairs if pair in published.scored_pairs]:
         ours, theirs = study.direction(pair), published.direction(pair)
         shared = ours.tested.intersection(theirs.tested)
         if shared.empty:
             continue
         images = shared.get_level_values("image")
         design = Design(shared.get_level_values("repeat"), images, images)
+        comparable = study.protocol == published.protocol and theirs.design.has_intervals
+        variances, freedom = _seed_variances(published, pair) if comparable else ({}, np.nan)
         for row in study.rows:
-            table = next((name for name, rows in published.tables.items() if row in rows), None)
-            if table:
-                reference = Comparison(published, table, pair)
-                before = reference.scores(row)[theirs.tested.get_indexer(shared)]
-                now = ours.scores[row, "last"][IOU.name][ours.tested.get_indexer(shared)]
-                difference = reference.noise.retrained(design, now - before, MOST_RUN_NOISE)
+            if (row, pair) in study.trainings and (row, pair) in published.trainings:
+                before = theirs.series(row, IOU.name).test[theirs.tested.get_indexer(shared)]
+                now = ours.series(row, IOU.name).test[ours.tested.get_indexer(shared)]
+                error = math.sqrt(2 * variances.get(row, np.nan) * design.run_share)
+                difference = Estimate(design.mean(now - before), error, freedom)
                 found.append(Agreement(row, pair, design.mean(now), difference))
     return found
+
+
+def _seed_variances(study: Study, pair: Pair) -> tuple[dict[Row, float], float]:
+    """Each row's, but no less than the mean of all, which has the degrees of freedom given."""
+    trainings = {row: name for (row, its), name in study.trainings.items() if its == pair}
+    direction, floor = study.direction(pair), IOU.least_noise**2
+    own = {row: direction.series(row, IOU.name).seed_variance(floor)[0] for row in trainings}
+    usual, freedom = fmean(own.values()), len(set(trainings.values())) * (study.repeats - 1)
+    return {row: max(variance, usual) for row, variance in own.items()}, freedom
 
 
 def agreement_sheets(found: list[Agreement]) -> list[Sheet]:

@@ -1,12 +1,13 @@
 """What the paper claims, what this project claims, and the verdict of the scores on each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import pandas as pd
 
 from nuseg.plan.grid import Pair
-from nuseg.plan.rows import Row
+from nuseg.plan.rows import LEADERBOARD, Row
 from nuseg.reporting.columns import DICE, HD, IOU, Metric
 from nuseg.reporting.comparison import Comparison
 from nuseg.reporting.intervals import ALPHA, Estimate, holm
@@ -14,7 +15,7 @@ from nuseg.reporting.study import NUSEG_UDA, SOURCE_ONLY, Study
 from nuseg.reporting.wording import row_name
 
 SUPPORTED, CONTRADICTED, UNRESOLVED = "supported", "contradicted", "unresolved"
-NO_VERDICT, NOT_RUN = "no verdict", "not run"
+MIXED, NO_VERDICT, NOT_RUN = "mixed", "no verdict", "not run"
 NEGLIGIBLE_IOU = 0.01
 
 
@@ -27,13 +28,17 @@ class Contest:
 
 @dataclass(frozen=True)
 class Claim:
-    """That the first row of each contest beats the second or, unless `beats`, that it does not."""
+    """That the first row of each contest beats the second or, unless `beats`, that it does not.
+
+    A `general` claim is a separate one for each first row, so no single row can contradict it.
+    """
 
     text: str
     table: str
     contests: list[Contest]
     beats: bool = True
     by: str = "paper"
+    general: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,14 +49,18 @@ class Finding:
     difference: Estimate
     p: float
     verdict: str
+    subject: str  # the row that sets this comparison apart from the claim's others
 
 
 @dataclass(frozen=True)
 class Ruling:
-    """One claim in one direction. `findings` lacks the contests whose rows were not run."""
+    """One claim in one direction, or on the mean of several.
+
+    `findings` lacks the contests whose rows were not run.
+    """
 
     claim: Claim
-    pair: Pair
+    pairs: Sequence[Pair]
     findings: list[Finding]
 
     @property
@@ -59,10 +68,27 @@ class Ruling:
         verdicts = {finding.verdict for finding in self.findings}
         if not verdicts:
             return NOT_RUN
-        if decisive := verdicts & {NO_VERDICT, CONTRADICTED}:
-            return decisive.pop()
         whole = len(self.findings) == len(self.claim.contests)
-        return SUPPORTED if whole and verdicts == {SUPPORTED} else UNRESOLVED
+        if self.claim.general and NO_VERDICT not in verdicts:
+            return MIXED if len(verdicts) > 1 else verdicts.pop() if whole else UNRESOLVED
+        return _of_all(verdicts if whole else {*verdicts, UNRESOLVED})
+
+    @property
+    def by_subject(self) -> dict[str, str]:
+        """The verdict for each method, over all the comparisons that the claim makes of it."""
+        verdicts: dict[str, set[str]] = {}
+        for finding in self.findings:
+            verdicts.setdefault(finding.subject, set()).add(finding.verdict)
+        return {subject: _of_all(found) for subject, found in verdicts.items()}
+
+    @property
+    def resolved(self) -> dict[str, list[str]]:
+        """The methods for which the claim is supported, and those for which it is contradicted."""
+        subjects = {
+            verdict: [name for name, its in self.by_subject.items() if its == verdict]
+            for verdict in (SUPPORTED, CONTRADICTED)
+        }
+        return {verdict: names for verdict, names in subjects.items() if names}
 
     @property
     def weakest(self) -> Finding:
@@ -98,6 +124,7 @@ def _claims() -> list[Claim]:
             "Adaptation beats source-only training",
             "table1",
             [Contest(row, SOURCE_ONLY) for row in [*baselines, NUSEG_UDA]],
+            general=True,
         ),
         Claim(
             "NuSegUDA beats each baseline in IoU, Dice and Hausdorff distance",
@@ -170,37 +197,53 @@ def _claims() -> list[Claim]:
 CLAIMS = _claims()
 
 
-def rule_on(study: Study, claim: Claim, pair: Pair) -> Ruling:
+def rule_on(study: Study, claim: Claim, *pairs: Pair) -> Ruling:
+    scores = Comparison(study, [], pairs)
     # A row is called what the claim's own table calls it.
     names = {row: row_name(row) for row in [*study.rows, *study.tables.get(claim.table, [])]}
-    contests = [c for c in claim.contests if {c.first, c.second} <= names.keys()]
-    contests = contests if study.tables.get(claim.table) else []
-    scores = {c.metric: Comparison(study, claim.table, pair, c.metric) for c in contests}
-    differences = [scores[c.metric].difference(c.first, c.second) for c in contests]
+    contests = [c for c in claim.contests if scores.has(c.first) and scores.has(c.second)]
+    differences = [scores.using(c.metric).difference(c.first, c.second) for c in contests]
     corrected = holm([difference.p for difference in differences])
+    one_first = len({contest.first for contest in claim.contests}) == 1
     findings = [
-        Finding(names[c.first], names[c.second], c.metric, gain, p, _verdict(claim, c, gain, p))
+        Finding(
+            *(names[c.first], names[c.second], c.metric, gain, p, _verdict(claim, c, gain, p)),
+            subject=names[c.second if one_first else c.first],
+        )
         for c, gain, p in zip(contests, differences, corrected, strict=True)
     ]
-    return Ruling(claim, pair, findings)
+    return Ruling(claim, pairs, findings)
+
+
+def claim_scopes(study: Study) -> list[list[Pair]]:
+    """Each direction of the paper's tables, and then the leaderboard's together."""
+    everywhere = study.directions[LEADERBOARD] if study.tables.get(LEADERBOARD) else []
+    return [[pair] for pair in study.pairs] + ([everywhere] if len(everywhere) > 1 else [])
 
 
 def claims_frame(study: Study) -> pd.DataFrame:
-    rulings = [rule_on(study, claim, pair) for claim in CLAIMS for pair in study.pairs]
+    rulings = [rule_on(study, claim, *pairs) for claim in CLAIMS for pairs in claim_scopes(study)]
     lines = [
         (
-            *(ruling.claim.text, ruling.claim.by, *ruling.pair, ruling.verdict),
-            *(f.first, f.second, f.metric.name, f.difference.value, f.difference.low),
-            *(f.difference.high, f.p, f.verdict),
+            *(ruling.claim.text, ruling.claim.by),
+            *(ruling.pairs[0] if len(ruling.pairs) == 1 else ("all", "all")),
+            *(ruling.verdict, f.first, f.second, f.metric.name, f.difference.value),
+            *(f.difference.low, f.difference.high, f.p, f.verdict),
+            *(f.subject, ruling.by_subject[f.subject]),
         )
         for ruling in rulings
         for f in ruling.findings
     ]
     columns = [
         *("claim", "by", "source", "target", "claim_verdict", "first", "second", "metric"),
-        *("difference", "low", "high", "p", "verdict"),
+        *("difference", "low", "high", "p", "verdict", "subject", "subject_verdict"),
     ]
     return pd.DataFrame(lines, columns=columns).round(5)
+
+
+def _of_all(verdicts: set[str]) -> str:
+    """The verdict on several statements that must all hold."""
+    return next(v for v in (NO_VERDICT, CONTRADICTED, UNRESOLVED, SUPPORTED) if v in verdicts)
 
 
 def _verdict(claim: Claim, contest: Contest, difference: Estimate, p: float) -> str:

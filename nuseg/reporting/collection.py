@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,18 @@ import pandas as pd
 
 from nuseg.data.sets.prepared import INDEX, open_prepared
 from nuseg.errors import NusegError
-from nuseg.plan.grid import Cell, Grid
+from nuseg.plan.grid import Cell, Grid, Pair
 from nuseg.plan.rows import Row
-from nuseg.reporting.study import (
+from nuseg.reporting.frames import (
     CURVE_COLUMNS,
-    METRIC_COLUMNS,
     ROW_KEY,
     RUN_COLUMNS,
-    SCORE_COLUMNS,
-    Study,
+    RUN_SCORE_COLUMNS,
     read_csv,
+    read_scores,
+    stacked,
 )
+from nuseg.reporting.study import PROTOCOL, Study
 from nuseg.specs.layout import RunFolder
 from nuseg.specs.runs import Run
 
@@ -29,38 +32,48 @@ MISSING_RUNS_NAMED = 8
 
 
 def collect(grid: Grid, required: Iterable[str]) -> Study:
-    """Every row whose runs are all finished. The `required` tables must be whole."""
+    """Each table's rows whose runs are all finished. The `required` tables must be whole."""
     needed = {name for table in required for name in grid.runs_behind(table)}
     checksums = _checksums(grid)
     faults = {name: _fault(grid, run, checksums) for name, run in grid.runs().items()}
     faults = {name: fault for name, fault in faults.items() if fault}
     _refuse(needed & faults.keys(), faults, grid)
     every_cell = grid.cells()
-    unfinished = {cell.row for cell in every_cell if cell.run.name in faults}
-    scores: dict[Row, list[pd.DataFrame]] = {}
+    unfinished = {_place(cell) for cell in every_cell if cell.run.name in faults}
+    read = []
     for cell in every_cell:
         try:
-            if cell.row not in unfinished:
-                scores.setdefault(cell.row, []).append(_scores(grid, cell))
+            if _place(cell) not in unfinished:
+                read.append((cell, *cell_scores(grid.layout.run(cell.run), cell)))
         except NusegError:
             # A run that this call does not wait for may be half-way through being made again.
             if cell.run.name in needed:
                 raise
-            unfinished.add(cell.row)
-    scores = {row: frames for row, frames in scores.items() if row not in unfinished}
-    finished = [cell for cell in every_cell if cell.row in scores]
-    runs = {cell.run.name: cell.run for cell in finished}
-    plotted = {c.run.name: c.run for c in finished if c.row in grid.tables.get("table1", [])}
+            unfinished.add(_place(cell))
 
-    names = dict.fromkeys(name for pair in grid.pairs for name in pair) if finished else {}
+    directions = {table: grid.directions(table) for table in grid.tables}
+    tables = {
+        table: [row for row in rows if unfinished.isdisjoint(product([row], directions[table]))]
+        for table, rows in grid.tables.items()
+    }
+    shown = {table: set(product(rows, directions[table])) for table, rows in tables.items()}
+    places = set().union(*shown.values())
+    read = [entry for entry in read if _place(entry[0]) in places]
+    finished = [cell for cell, _, _ in read]
+    runs = {cell.run.name: cell.run for cell in finished}
+    plotted = {c.run.name: c.run for c in finished if _place(c) in shown.get("table1", ())}
+
+    names = dict.fromkeys(name for cell in finished for name in (cell.source, cell.target))
     datasets = {name: open_prepared(grid.layout.dataset(name)) for name in names}
     recipe = grid.config["recipes"][grid.recipe_name]
     unnarrowed = Grid({**grid.config, "methods": None}).tables
     return Study(
         recipe=grid.recipe_name,
+        protocol=PROTOCOL,
         steps=grid.config["steps"] or recipe["steps"],
         split=grid.config["split"],
         pairs=grid.pairs,
+        directions=directions,
         repeats=grid.repeats,
         full_repeats=recipe["repeats"],
         full_rows={table: len(rows) for table, rows in unnarrowed.items()},
@@ -68,18 +81,32 @@ def collect(grid: Grid, required: Iterable[str]) -> Study:
         without_patients=[
             name for name, data in datasets.items() if not all(s.patient for s in data.samples)
         ],
-        tables={name: [row for row in rows if row in scores] for name, rows in grid.tables.items()},
-        trainings={(c.row, (c.source, c.target)): _training(c.run) for c in finished},
-        scores=_stacked([frame for frames in scores.values() for frame in frames]),
+        tables=tables,
+        trainings={_place(cell): _training(cell.run) for cell in finished},
+        scores=stacked([test for _, test, _ in read]),
+        validation_scores=stacked([found for _, _, found in read if found is not None]),
         runs=pd.DataFrame([_record(grid, run) for run in runs.values()], columns=RUN_COLUMNS),
         curves=_curves(grid, plotted.values()),
     )
 
 
+def cell_scores(folder: RunFolder, cell: Cell) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """On the test fold, and on the validation patients unless the run left none."""
+    validated = folder.validation_scores.is_file()
+    return (
+        _scores(folder.scores, cell),
+        _scores(folder.validation_scores, cell) if validated else None,
+    )
+
+
+def _place(cell: Cell) -> tuple[Row, Pair]:
+    return cell.row, (cell.source, cell.target)
+
+
 def _checksums(grid: Grid) -> dict[str, str]:
     """Of the data sets as they are prepared now. `open_prepared` reports one that is damaged."""
     checksums = {}
-    for name in {name for pair in grid.pairs for name in pair}:
+    for name in {name for pair in grid.directions() for name in pair}:
         with suppress(OSError, ValueError, KeyError):
             index = json.loads((grid.layout.dataset(name) / INDEX).read_bytes())
             checksums[name] = index["checksum"]
@@ -117,9 +144,8 @@ def _refuse(missing: set[str], faults: dict[str, str], grid: Grid) -> None:
         )
 
 
-def _scores(grid: Grid, cell: Cell) -> pd.DataFrame:
-    path = grid.layout.run(cell.run).scores
-    scores = read_csv(path, ["readout", "selection", "image", "patient", *METRIC_COLUMNS])
+def _scores(path: Path, cell: Cell) -> pd.DataFrame:
+    scores = read_scores(path, RUN_SCORE_COLUMNS)
     scores = scores[scores.readout == cell.readout.name]
     if not (scores.selection == "last").any():
         raise NusegError(f"{path} has no 'last' scores on {cell.readout.name}. Make the run again.")
@@ -176,8 +202,3 @@ def _curves(grid: Grid, runs: Iterable[Run]) -> pd.DataFrame:
 def _training(run: Run) -> str:
     """The run's name less its repeat."""
     return run.name.rpartition("/")[0]
-
-
-def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    empty = pd.DataFrame(columns=SCORE_COLUMNS)
-    return pd.concat(frames or [empty], ignore_index=True)[SCORE_COLUMNS]

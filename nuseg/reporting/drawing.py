@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from nuseg.reporting import wording
-from nuseg.reporting.study import FIGURE_INDEX, Study
+from nuseg.reporting.study import FIGURE_INDEX, PROTOCOL, Study
 from nuseg.support.atomic import atomic_path, write_text
 from nuseg.support.phrases import counted
 
@@ -71,7 +71,8 @@ def _footer(study: Study) -> str:
     repeats = counted(study.repeats, "repeat")
     partial = any(len(study.tables[name]) < full for name, full in study.full_rows.items())
     extent = ", partial results" if partial or study.repeats < study.full_repeats else ""
-    text = f"Recipe {study.recipe}, {repeats}{extent}. {wording.generated_tissue(study)}"
+    earlier = f", under {wording.EARLIER_PROTOCOL}" if study.protocol < PROTOCOL else ""
+    text = f"Recipe {study.recipe}, {repeats}{extent}{earlier}. {wording.generated_tissue(study)}"
     return textwrap.fill(text, 135)
 
 

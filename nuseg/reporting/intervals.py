@@ -1,17 +1,21 @@
-"""Intervals that count both which patients were tested and the luck of a training run.
+"""Intervals that count both which patients were tested and the variance between seeds.
 
-docs/protocol.md derives the estimator. Everything here is NumPy on one table's scores.
+docs/protocol.md derives the estimator. Everything here is NumPy on the scores of one row, or on
+the differences between two, so no third row can change an interval.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
+from scipy.special import chdtri, fdtri, stdtr, stdtrit
 
 LEVEL = 0.95
 ALPHA = 0.05
+UPPER_QUARTILE = 0.75
 
 
 @dataclass(frozen=True)
@@ -51,18 +55,20 @@ class Design:
             for labels in (repeats, patients, images)
         )
         self.repeats, self.patients = int(repeat.max()) + 1, int(patient.max()) + 1
+        self.images = int(image.max()) + 1
+        self.has_intervals = self.repeats > 1 and self.patients > 1
         # Each image counts once, however many repeats tested it.
-        self.weights = 1 / (np.bincount(image)[image] * (image.max() + 1))
+        self.weights = 1 / (np.bincount(image)[image] * self.images)
         self._repeat = repeat
         self._visit = repeat * self.patients + patient
-        self._images = np.bincount(self._visit, minlength=self.repeats * self.patients)
-        self._tested = self._images.reshape(self.repeats, self.patients) > 0
+        self._counts = np.bincount(self._visit, minlength=self.repeats * self.patients)
+        self._tested = self._counts.reshape(self.repeats, self.patients) > 0
 
         # The share of one patient's variance, and of one run's, that reaches a mean.
         self.patient_share = float(np.square(np.bincount(patient, self.weights)).sum())
         self.run_share = float(np.square(np.bincount(repeat, self.weights)).sum())
 
-        # What `_split` makes of a unit effect of each patient calibrates its sums of squares.
+        # What `variances` makes of a unit effect of each patient calibrates its sums of squares.
         averaging = self._tested / self._tested.sum(1, keepdims=True)
         seen_with = self._tested.T @ averaging / self._tested.sum(0)[:, None]
         within = np.eye(self.patients) - seen_with
@@ -73,7 +79,7 @@ class Design:
 
     def mean(self, scores: np.ndarray) -> float:
         """Summed exactly, so that a published figure rounds the same way on every machine."""
-        return math.fsum(self.weights * scores)
+        return math.fsum((self.weights * scores).tolist())
 
     def by_repeat(self, scores: np.ndarray) -> np.ndarray:
         """The mean over each repeat's images."""
@@ -82,10 +88,10 @@ class Design:
     def variances(self, scores: np.ndarray) -> tuple[float, float, float]:
         """Variance between patients, between repeats, and the part of the second due to the first.
 
-        Folds hold different patients, so repeats would differ even if training involved no luck.
+        Folds hold different patients, so repeats would differ even if every seed gave one model.
         """
-        totals = np.bincount(self._visit, scores, minlength=self._images.size)
-        visits = (totals / np.maximum(self._images, 1)).reshape(self._tested.shape)
+        totals = np.bincount(self._visit, scores, minlength=self._counts.size)
+        visits = (totals / np.maximum(self._counts, 1)).reshape(self._tested.shape)
         by_repeat = visits.sum(1) / self._tested.sum(1)
         residuals = (visits - by_repeat[:, None]) * self._tested
         by_patient = residuals.sum(0) / self._tested.sum(0)
@@ -93,62 +99,75 @@ class Design:
         return float(patients), float(by_repeat.var(ddof=1)), float(patients * self._leak)
 
 
-class Noise:
-    """Estimates for the rows of one table, with run noise pooled over `pool`: (runs, scores)."""
+@dataclass(frozen=True)
+class Series:
+    """One row's scores in one direction, or the differences between two rows'.
 
-    def __init__(self, design: Design, pool: np.ndarray) -> None:
-        self.design = design
-        self.known = design.repeats > 1 and design.patients > 1
-        if not self.known:
-            return
-        count = len(pool)
-        # With a single row there is no interaction, and its own repeats must serve.
-        deviations = pool - pool.mean(0) if count > 1 else pool
-        others = max(count - 1, 1)
-        _, between, leaked = np.sum([design.variances(row) for row in deviations], 0) / others
-        self.interaction = float(between)
-        self.run_variance = max(float(between - leaked), 0.0)
-        self.run_freedom = others * (design.repeats - 1)
+    `test` has an item for each of the design's. `validation` has each repeat's mean over the
+    target's validation images, if every repeat scored the same ones.
+    """
 
-        # Luck that all of a repeat's runs share cancels in a difference, but not in a mean.
-        _, between, leaked = design.variances(pool.mean(0))
-        self.shared_variance = max(between - leaked - self.run_variance / count, 0.0)
+    target: str
+    design: Design
+    test: np.ndarray
+    validation: np.ndarray | None = None
 
-    def mean(self, scores: np.ndarray) -> Estimate:
-        return self._estimate(scores, runs=1)
+    def __sub__(self, other: "Series") -> "Series":
+        if self.validation is None or other.validation is None:
+            return Series(self.target, self.design, self.test - other.test)
+        return Series(
+            self.target, self.design, self.test - other.test, self.validation - other.validation
+        )
 
-    def difference(self, scores: np.ndarray, reference: np.ndarray) -> Estimate:
-        return self._estimate(scores - reference, runs=2)
+    def seed_variance(self, floor: float) -> tuple[float, float]:
+        """The variance between runs, and the patients' part that was subtracted to find it."""
+        _, between, leaked = self.design.variances(self.test)
+        if self.validation is None:
+            return max(between - leaked, floor), leaked
+        # A bad run can spare the few validation patients. It then shows as a spread between the
+        # test folds that their patients cannot explain.
+        freedoms = self.design.repeats - 1, self.design.patient_freedom
+        unexplained = between - (leaked and leaked * fdtri(*freedoms, LEVEL))
+        return max(float(self.validation.var(ddof=1)), unexplained, floor), 0.0
 
-    def retrained(self, design: Design, differences: np.ndarray, most: float = np.inf) -> Estimate:
-        """A row's difference from itself trained again, on the same images: run noise alone.
 
-        The whole interaction is used. It bounds that noise from above, and is never zero by chance.
-        But it also holds how methods suit folds, which retraining repeats, so `most` caps the
-        standard deviation of a run.
-        """
-        value = design.mean(differences)
-        if not self.known:
-            return Estimate(value)
-        variance = min(self.interaction, most**2)
-        return Estimate(value, np.sqrt(2 * variance * design.run_share), self.run_freedom)
+def estimate(directions: Sequence[Series], floor: float) -> Estimate:
+    """The mean over directions, with equal weights. `floor` is the least seed variance of each."""
+    value = fmean(series.design.mean(series.test) for series in directions)
+    if not all(series.design.has_intervals for series in directions):
+        return Estimate(value)
+    weight = len(directions) ** -2
 
-    def _estimate(self, scores: np.ndarray, runs: int) -> Estimate:
-        design = self.design
-        value = design.mean(scores)
-        if not self.known:
-            return Estimate(value)
-        parts = [
-            (design.variances(scores)[0] * design.patient_share, design.patient_freedom),
-            (runs * self.run_variance * design.run_share, self.run_freedom),
-            (self.shared_variance * design.run_share if runs == 1 else 0, design.repeats - 1),
-        ]
-        variance = sum(part for part, _ in parts)
-        if variance == 0:
-            return Estimate(value, 0.0, self.run_freedom)
-        satterthwaite = variance**2 / sum(part**2 / freedom for part, freedom in parts if part)
-        # Run noise that comes out small by chance must not also earn the patients' freedom.
-        return Estimate(value, np.sqrt(variance), min(satterthwaite, self.run_freedom))
+    # Directions with one target test the same patients, so their scores are added first.
+    patients = []
+    for target, design in {series.target: series.design for series in directions}.items():
+        total = np.sum([series.test for series in directions if series.target == target], axis=0)
+        variance = design.variances(total)[0] * design.patient_share * weight
+        patients.append((variance, design.patient_freedom))
+    patient_variance, patient_freedom = _satterthwaite(patients)
+
+    # Each direction has seeds of its own.
+    spreads, subtracted = [], 0.0
+    for series in directions:
+        seeds, leaked = series.seed_variance(floor)
+        share = series.design.run_share * weight
+        spreads.append(((seeds + leaked) * share, series.design.repeats - 1.0))
+        subtracted += leaked * share
+    spread, seed_freedom = _satterthwaite(spreads)
+
+    # A few repeats often understate the seed variance, and it must not then also earn the
+    # patients' many degrees of freedom. So those are counted as if it lay at its upper quartile.
+    upper = spread * seed_freedom / chdtri(seed_freedom, UPPER_QUARTILE) - subtracted
+    _, freedom = _satterthwaite([(patient_variance, patient_freedom), (upper, seed_freedom)])
+    return Estimate(value, math.sqrt(patient_variance + max(spread - subtracted, 0)), freedom)
+
+
+def _satterthwaite(parts: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """The sum of independent variances, each with its degrees of freedom, and the sum's own."""
+    total = math.fsum(variance for variance, _ in parts)
+    if total == 0:
+        return 0.0, 1.0
+    return total, 1 / sum((part / total) ** 2 / freedom for part, freedom in parts if part)
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:

@@ -7,11 +7,15 @@ from typing import Any
 
 from nuseg.data.pixels.images import read_image
 from nuseg.errors import NusegError
+from nuseg.plan.rows import LEADERBOARD
 from nuseg.reporting import wording
 from nuseg.reporting.agreement import agreement_sheets, agreements, differing_settings
-from nuseg.reporting.claims import CLAIMS, claims_frame, rule_on
-from nuseg.reporting.study import FIGURE_INDEX, Study, write_csv
+from nuseg.reporting.claims import CLAIMS, claim_scopes, claims_frame, rule_on
+from nuseg.reporting.frames import write_csv
+from nuseg.reporting.leaderboard import leaderboard_sheets
+from nuseg.reporting.study import FIGURE_INDEX, Study
 from nuseg.reporting.tables import table_sheets
+from nuseg.reporting.unseen import unseen_sheets
 from nuseg.support.atomic import write_text
 from nuseg.support.pages import data_uri, render_page
 from nuseg.support.phrases import counted
@@ -24,13 +28,17 @@ def write_page(
     study: Study, folder: Path, published: Study | None = None, is_published: bool = False
 ) -> None:
     """Also claims.csv. The figures are those already in `folder`."""
+    scopes = claim_scopes(study)
     page = render_page(
         TEMPLATE,
         study=study,
         wording=wording,
         counted=counted,
-        rulings=[[rule_on(study, claim, pair) for pair in study.pairs] for claim in CLAIMS],
-        tables={table: table_sheets(study, table) for table in study.tables},
+        leaderboard=leaderboard_sheets(study),
+        unseen=unseen_sheets(study),
+        scopes=scopes,
+        rulings=[[rule_on(study, claim, *pairs) for pairs in scopes] for claim in CLAIMS],
+        tables={name: table_sheets(study, name) for name in study.tables if name != LEADERBOARD},
         figures=_figures(folder / "figures"),
         is_published=is_published,
         reproduction=published and _reproduction(study, published),
@@ -61,6 +69,7 @@ def _embedded(png: Path) -> str:
 def _reproduction(study: Study, published: Study) -> dict[str, Any]:
     found = agreements(study, published)
     return {
+        "same_protocol": study.protocol == published.protocol,
         "sheets": agreement_sheets(found),
         "judged": sum(agreement.judged for agreement in found),
         "outside": [agreement for agreement in found if agreement.outside],

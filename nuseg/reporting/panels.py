@@ -4,13 +4,15 @@ import math
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 import seaborn
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nuseg.plan.rows import Row
 from nuseg.reporting import wording
-from nuseg.reporting.drawing import LeftOut, canvas
+from nuseg.reporting.drawing import MUTED, LeftOut, canvas
+from nuseg.reporting.intervals import Estimate
 from nuseg.reporting.study import Study
 
 COLOURS = seaborn.color_palette("colorblind", 8).as_hex()
@@ -65,3 +67,24 @@ def legend_height(styles: dict[Row, dict[str, Any]]) -> float:
 
 def side_legend(figure: Figure, axes: Axes) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+
+
+def whisker(axes: Axes, estimate: Estimate, place: float, colour: str, filled: bool) -> None:
+    ends = 100 * np.array([estimate.low, estimate.value, estimate.high])
+    face = colour if filled or np.isnan(estimate.error) else "white"
+    axes.plot(ends, [place] * 3, color=colour, marker="o", markevery=[1], markerfacecolor=face)
+
+
+def list_rows(axes: Axes, rows: list[Row]) -> None:
+    axes.axvline(0, color=MUTED, lw=0.8, zorder=1)
+    axes.set_yticks(range(len(rows)), [row.label for row in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.tick_params("y", length=0)
+    axes.grid(True)
+
+
+def interval_caption(study: Study, marked: bool = False) -> str:
+    if study.repeats == 1:
+        return " One repeat gives no intervals."
+    filled = " A filled point has a Holm-corrected p below 0.05." if marked else ""
+    return f" Lines are 95% intervals over patients and seeds.{filled}"

@@ -8,16 +8,18 @@ from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
 
 KIRC_TO_TNBC, TNBC_TO_KIRC = ("kirc", "tnbc"), ("tnbc", "kirc")
-
-
-def counterpart(pair: Pair) -> Pair:
-    """The paper's direction in which TNBC or KIRC plays the same part, or else its first."""
-    return TNBC_TO_KIRC if pair[0] == "tnbc" or pair[1] == "kirc" else KIRC_TO_TNBC
+# The paper's own directions, and the two in which MoNuSeg stands in for its KIRC.
+COUNTERPARTS = {
+    KIRC_TO_TNBC: KIRC_TO_TNBC,
+    TNBC_TO_KIRC: TNBC_TO_KIRC,
+    ("monuseg", "tnbc"): KIRC_TO_TNBC,
+    ("tnbc", "monuseg"): TNBC_TO_KIRC,
+}
 
 
 def paper_figures(table: str, row: Row, pair: Pair) -> dict[str, float]:
-    """`iou`, `dice` and `hd` in the counterpart of `pair`; empty if the paper has no such row."""
-    return _all_figures().get((table, row, counterpart(pair)), {})
+    """`iou`, `dice` and `hd` in the counterpart of `pair`; empty without one, or such a row."""
+    return _all_figures().get((table, row, COUNTERPARTS[pair]), {}) if pair in COUNTERPARTS else {}
 
 
 @cache

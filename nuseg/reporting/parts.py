@@ -13,7 +13,7 @@ from nuseg.reporting import publishing
 from nuseg.reporting.collection import collect
 from nuseg.reporting.page import write_page
 from nuseg.reporting.study import Study
-from nuseg.reporting.tables import write_table
+from nuseg.reporting.table_files import write_table
 
 PARTS = ("scores", "table", "figures", "page", "all", "publish", "redraw")
 PARTS_OF_NAMED_TABLES = ("scores", "table", "publish")
@@ -109,7 +109,7 @@ def _refresh_scores(grid: Grid, required: list[str]) -> Study:
 
 def _checked(study: Study) -> Study:
     """Rows that cannot be paired are refused before anything is written."""
-    for pair in study.pairs if study.rows else ():
+    for pair in study.scored_pairs:
         study.direction(pair)
     return study
 

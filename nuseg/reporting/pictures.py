@@ -58,7 +58,7 @@ def domains(study: Study, grid: Grid) -> Drawing:
     if not study.rows:
         raise LeftOut("It needs a finished row.")
     blocks = {}
-    for name in dict.fromkeys(name for pair in study.pairs for name in pair):
+    for name in dict.fromkeys(name for pair in study.scored_pairs for name in pair):
         chosen = evenly_spread(list(_samples(grid, name).values()), DOMAIN_EXAMPLES)
         blocks[wording.dataset_name(name)] = [(s.name, _corner(s)) for s in chosen]
     # One size for all, so that nuclei can be compared across domains.

@@ -3,25 +3,27 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-from matplotlib.axes import Axes
-
-from nuseg.plan.rows import Row
+from nuseg.plan.rows import LEADERBOARD, Row
 from nuseg.reporting import wording
+from nuseg.reporting.columns import IOU
 from nuseg.reporting.comparison import REFERENCES, Comparison
 from nuseg.reporting.curves import loss_curves, validation_curves
-from nuseg.reporting.drawing import MUTED, Drawing, LeftOut, canvas
-from nuseg.reporting.intervals import ALPHA, Estimate, Noise
+from nuseg.reporting.drawing import Drawing, LeftOut, canvas
+from nuseg.reporting.intervals import ALPHA
 from nuseg.reporting.panels import (
     COLOURS,
     GROUP_COLOURS,
     MARKERS,
     by_direction,
+    interval_caption,
     legend_height,
+    list_rows,
     row_styles,
     side_legend,
     table1_rows,
+    whisker,
 )
+from nuseg.reporting.ranking_plot import leaderboard
 from nuseg.reporting.study import Study
 
 WITHOUT_LABELS = {"joint": "source_only", "cellseg_ssda": "cellseg_uda", "nuseg_ssda": "nuseg_uda"}
@@ -30,6 +32,7 @@ LINE_HEIGHT = 0.165
 
 def plots(study: Study) -> dict[str, Callable[[], Drawing]]:
     makers = (
+        *([leaderboard] if LEADERBOARD in study.tables else []),
         *(paired_gains, label_fractions, oracle_selection),
         *(accuracy_and_time, validation_curves, loss_curves),
     )
@@ -44,19 +47,19 @@ def paired_gains(study: Study) -> Drawing:
     figure = canvas(len(study.pairs) * (len(rows) * LINE_HEIGHT + 0.75))
     panels = figure.subplots(len(study.pairs), len(references), sharey=True, squeeze=False)
     for pair, line in zip(study.pairs, panels, strict=True):
-        iou = Comparison(study, "table1", pair)
+        iou = Comparison.of(study, "table1", pair)
         for reference, axes in zip(references, line, strict=True):
             for row, test in iou.against(reference).items():
-                _whisker(
+                whisker(
                     axes, test.difference, rows.index(row), GROUP_COLOURS[row.group], test.p < ALPHA
                 )
-            _list_rows(axes, rows)
+            list_rows(axes, rows)
             axes.set_title(wording.direction_name(pair))
             axes.set_xlabel(f"IoU points over {reference.label}")
     return Drawing(
         figure,
         "Paired gains on the same test images, final weights."
-        + _intervals(study, " A filled point has a Holm-corrected p below 0.05."),
+        + interval_caption(study, marked=True),
     )
 
 
@@ -64,34 +67,35 @@ def label_fractions(study: Study) -> Drawing:
     rows = [row for row in study.tables.get("table2", []) if row.group != "ceiling"]
     if not rows:
         raise LeftOut("It needs a semi-supervised row of Table 2.")
+    plain = study.tables["table1"]
     series: dict[str, list[Row]] = {}
     for row in rows:
         unlabelled = Row(WITHOUT_LABELS.get(row.method, row.method), row.variant, row.backbone)
-        series.setdefault(row.label, [unlabelled] if study.find(unlabelled) else []).append(row)
+        series.setdefault(row.label, [unlabelled] if unlabelled in plain else []).append(row)
     figure, panels = by_direction(study, 3.0)
     for pair, axes in zip(study.pairs, panels, strict=True):
-        iou = Comparison(study, "table2", pair)
+        iou = Comparison.of(study, "table2", pair)
         for index, (label, members) in enumerate(series.items()):
             members.sort(key=lambda row: row.labelled_pct)
             means = [iou.mean(row) for row in members]
             axes.errorbar(
                 [row.labelled_pct + 1.1 * (index - (len(series) - 1) / 2) for row in members],
                 [100 * mean.value for mean in means],
-                [100 * mean.margin for mean in means] if iou.noise.known else None,
+                [100 * mean.margin for mean in means] if iou.has_intervals else None,
                 color=COLOURS[index % len(COLOURS)],
                 marker=MARKERS[index % len(MARKERS)],
                 elinewidth=0.5,
                 label=label,
             )
         for ceiling in [row for row in iou.rows if row.group == "ceiling"]:
-            axes.axhline(100 * iou.mean(ceiling).value, color="black", ls="--", label=ceiling.label)
+            axes.axhline(100 * iou.value(ceiling), color="black", ls="--", label=ceiling.label)
         axes.set_xticks(sorted({row.labelled_pct for line in series.values() for row in line}))
         axes.set(xlabel="Target images with labels, %", ylabel="IoU %")
     side_legend(figure, panels[0])
     return Drawing(
         figure,
         "IoU against the labelled share of the target's training images. At 0% stands each "
-        "method's unsupervised form." + _intervals(study),
+        "method's unsupervised form." + interval_caption(study),
     )
 
 
@@ -103,23 +107,21 @@ def oracle_selection(study: Study) -> Drawing:
         ("source_val", "source_val", COLOURS[0], 0.17),
     )
     for pair, axes in zip(study.pairs, panels, strict=True):
-        last = Comparison(study, "table1", pair)
         for selection, label, colour, shift in rules:
-            chosen = Comparison(study, "table1", pair, selection=selection)
-            gains = {row: chosen.scores(row) - last.scores(row) for row in chosen.rows}
-            if not gains:
+            chosen = Comparison.of(study, "table1", pair).using(IOU, selection)
+            if not chosen.rows:
                 raise LeftOut(f"It needs scores under {selection} selection.")
-            noise = Noise(last.noise.design, np.array(list(gains.values())))
-            for row, gain in gains.items():
-                _whisker(axes, noise.mean(gain), rows.index(row) + shift, colour, filled=True)
+            for row in chosen.rows:
+                gain = chosen.over_final_weights(row)
+                whisker(axes, gain, rows.index(row) + shift, colour, filled=True)
             axes.plot([], [], "o", color=colour, label=label)
-        _list_rows(axes, rows)
+        list_rows(axes, rows)
         axes.set_xlabel("IoU points over the final weights")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return Drawing(
         figure,
         "What choosing a checkpoint adds. Oracle selection chooses on labelled target images, "
-        "which an unsupervised method would not have." + _intervals(study),
+        "which an unsupervised method would not have." + interval_caption(study),
     )
 
 
@@ -130,10 +132,10 @@ def accuracy_and_time(study: Study) -> Drawing:
     figure, panels = by_direction(study, legend_height(styles))
     shown = set()
     for pair, axes in zip(study.pairs, panels, strict=True):
-        iou = Comparison(study, "table1", pair)
+        iou = Comparison.of(study, "table1", pair)
         for row, style in styles.items():
             if (training := study.trainings[row, pair]) in seconds.index:
-                axes.plot(seconds[training], 100 * iou.mean(row).value, ls="", ms=6, **style)
+                axes.plot(seconds[training], 100 * iou.value(row), ls="", ms=6, **style)
                 shown.add(training)
         axes.set(xlabel="Training time, seconds", ylabel="IoU %", xlim=(0, None))
     if not shown:
@@ -146,23 +148,3 @@ def accuracy_and_time(study: Study) -> Drawing:
         "IoU against the training time of the quickest repeat, test-time steps aside. "
         f"Timed on {'; '.join(machines)}.{mixed}",
     )
-
-
-def _whisker(axes: Axes, estimate: Estimate, place: float, colour: str, filled: bool) -> None:
-    ends = 100 * np.array([estimate.low, estimate.value, estimate.high])
-    face = colour if filled or np.isnan(estimate.error) else "white"
-    axes.plot(ends, [place] * 3, color=colour, marker="o", markevery=[1], markerfacecolor=face)
-
-
-def _list_rows(axes: Axes, rows: list[Row]) -> None:
-    axes.axvline(0, color=MUTED, lw=0.8, zorder=1)
-    axes.set_yticks(range(len(rows)), [row.label for row in rows])
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.tick_params("y", length=0)
-    axes.grid(True)
-
-
-def _intervals(study: Study, more: str = "") -> str:
-    if study.repeats == 1:
-        return " One repeat gives no intervals."
-    return f" Lines are 95% intervals over patients and training runs.{more}"

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from nuseg.errors import NusegError
 from nuseg.reporting.page import write_page
 from nuseg.reporting.study import MANIFEST, Study
-from nuseg.reporting.tables import write_table
+from nuseg.reporting.table_files import write_table
 from nuseg.support.atomic import write_bytes
 from nuseg.support.locations import BUNDLED
 

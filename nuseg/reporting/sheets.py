@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 
@@ -9,7 +10,7 @@ from pylatexenc.latexencode import UnicodeToLatexEncoder
 LATEX_OPENING = r"""% Compile this file, or \input it after loading booktabs and graphicx.
 \ifdefined\section\def\nusegclosing{}\else
 \documentclass{article}\usepackage[margin=2cm]{geometry}\usepackage{booktabs,graphicx}
-\renewcommand\thetable{NUMBER.\arabic{table}}
+\renewcommand\thetable{NUMBER\arabic{table}}
 \def\nusegclosing{\end{document}}\begin{document}\fi
 """
 
@@ -24,51 +25,69 @@ class Entry:
 
 @dataclass(frozen=True)
 class Sheet:
-    """`blocks` are runs of lines with a rule between them. The first column holds names."""
+    """`blocks` are runs of lines with a rule between them. The first `names` columns hold names.
+
+    `groups` are headings above the other columns, each of which spans an equal share of them.
+    """
 
     key: str
     caption: str
     header: list[str]
     blocks: list[list[list[Entry]]]
     notes: list[str] = field(default_factory=list)
+    names: int = 1
+    groups: list[str] = field(default_factory=list)
+
+    @property
+    def span(self) -> int:
+        return (len(self.header) - self.names) // len(self.groups)
 
 
 def markdown(title: str, cautions: list[str], sheets: list[Sheet]) -> str:
     parts = [f"# {_markdown(title)}", *(f"**{_markdown(caution)}**" for caution in cautions)]
     for sheet in sheets:
-        lines = [[_markdown(name) for name in sheet.header]]
-        lines.append([":--", *["--:"] * (len(sheet.header) - 1)])
-        lines += [
-            [
-                f"**{_markdown(entry.text)}**" if entry.bold else _markdown(entry.text)
-                for entry in line
-            ]
-            for block in sheet.blocks
-            for line in block
-        ]
-        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        parts += [f"## {_markdown(sheet.caption)}", table, _markdown(" ".join(sheet.notes))]
-    return "\n\n".join(filter(None, parts)) + "\n"
+        parts += [f"## {_markdown(sheet.caption)}", markdown_table(sheet)]
+    return "\n\n".join(parts) + "\n"
+
+
+def markdown_table(sheet: Sheet) -> str:
+    """The table and its notes. Markdown spans no columns, so each heading names its group."""
+    above = [""] * sheet.names + [f"{name}: " for name in sheet.groups for _ in range(sheet.span)]
+    lines = [[_markdown(a + b) for a, b in zip_longest(above, sheet.header, fillvalue="")]]
+    lines.append([":--"] * sheet.names + ["--:"] * (len(sheet.header) - sheet.names))
+    lines += [
+        [f"**{_markdown(entry.text)}**" if entry.bold else _markdown(entry.text) for entry in line]
+        for block in sheet.blocks
+        for line in block
+    ]
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n\n".join(filter(None, [table, _markdown(" ".join(sheet.notes))]))
 
 
 def latex(title: str, cautions: list[str], sheets: list[Sheet]) -> str:
-    floats = [_latex_float(title, cautions, sheet) for sheet in sheets]
+    subject = title.partition(": ")[2] or title  # LaTeX numbers its tables itself
+    floats = [
+        latex_float(sheet, " ".join([f"{subject}. {sheet.caption}.", *cautions]))
+        for sheet in sheets
+    ]
     body = "\n".join(floats) or _latex(f"{title}. {' '.join(cautions)}") + "\n"
-    opening = LATEX_OPENING.replace("NUMBER", "".join(re.findall(r"^Table (\d+)", title)))
+    numbers = re.findall(r"^Table (\d+)", title)
+    opening = LATEX_OPENING.replace("NUMBER", "".join(f"{n}." for n in numbers))
     return f"{opening}\n{body}\n\\nusegclosing\n"
 
 
-def _latex_float(title: str, cautions: list[str], sheet: Sheet) -> str:
-    subject = title.partition(": ")[2] or title  # LaTeX numbers its tables itself
+def latex_float(sheet: Sheet, caption: str) -> str:
+    """One `table` environment, which needs booktabs and graphicx."""
     blocks = [[[Entry(name) for name in sheet.header]], *sheet.blocks]
     lines = [
         r"\begin{table}[htbp]",
-        rf"\caption{{{_latex(' '.join([f'{subject}. {sheet.caption}.', *cautions]))}}}",
+        rf"\caption{{{_latex(caption)}}}",
         rf"\label{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', sheet.key)}}}",
         r"\smallskip\centering\small",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
+        rf"\begin{{tabular}}{{{('l' * sheet.names).ljust(len(sheet.header), 'r')}}}",
         r"\toprule",
+        *(_latex_groups(sheet) if sheet.groups else []),
         "\n\\midrule\n".join("\n".join(map(_latex_line, block)) for block in blocks),
         r"\bottomrule",
         r"\end{tabular}}",
@@ -76,6 +95,15 @@ def _latex_float(title: str, cautions: list[str], sheet: Sheet) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _latex_groups(sheet: Sheet) -> list[str]:
+    spans = [rf"\multicolumn{{{sheet.span}}}{{c}}{{{_latex(name)}}}" for name in sheet.groups]
+    starts = range(sheet.names + 1, len(sheet.header) + 1, sheet.span)
+    return [
+        " & ".join([""] * sheet.names + spans) + r" \\",
+        " ".join(rf"\cmidrule(lr){{{start}-{start + sheet.span - 1}}}" for start in starts),
+    ]
 
 
 def _latex_line(line: list[Entry]) -> str:

@@ -15,6 +15,7 @@ from nuseg.data.sets.splits import patient_of, split
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import Grid
 from nuseg.reporting.collection import collect
+from nuseg.scoring.metrics import METRICS
 from nuseg.specs.runs import SELECTIONS
 
 SIDE = 24
@@ -30,24 +31,31 @@ def checksum(grid, dataset):
     return json.loads((grid.layout.dataset(dataset) / "dataset.json").read_text())["checksum"]
 
 
+def measures(iou):
+    overlaps = [iou, 2 * iou / (1 + iou), 90 - 80 * iou, 30 - 25 * iou, iou**1.1, iou**2]
+    return [*overlaps, iou + 0.1, iou - 0.1, iou - 0.02, round(150 * iou), 100]
+
+
 def write_run(grid, run, datasets, truth, noise, seed):
-    """`truth` is the IoU of each training by name. A model does 10 points better at home."""
+    """`truth` is the IoU of each training by name, with or without its direction."""
     folder = grid.layout.run(run)
     folder.trained.mkdir(parents=True, exist_ok=True)
     rng = draws(seed, run.name)
-    level = truth.get(run.name.split("/")[1], 0.55) + rng.normal(0, noise)
-    lines = ["readout,selection,image,patient,iou,dice,hd,hd95,aji,pq"]
-    for readout in run.readouts:
-        dataset = datasets[readout.dataset]
-        tested = split(dataset, run.repeat, run.split).test
-        for sample in (sample for sample in dataset.samples if sample.name in tested):
-            ease = draws(patient_of(sample)).normal(0, 0.04) + rng.normal(0, noise)
-            for selection in SELECTIONS:
-                iou = level + ease + 0.1 * (readout.dataset == run.source) + RULE_GAINS[selection]
-                metrics = [iou, 2 * iou / (1 + iou), 90 - 80 * iou, 30 - 25 * iou, iou**1.1, iou**2]
-                names = [readout.name, selection, sample.name, patient_of(sample)]
-                lines.append(",".join([*names, *(f"{metric:.6f}" for metric in metrics)]))
-    folder.scores.write_text("\n".join(lines) + "\n")
+    direction, name, _ = run.name.split("/")
+    level = truth.get(f"{direction}/{name}", truth.get(name, 0.55)) + rng.normal(0, noise)
+    roles = {folder.scores: "test", folder.validation_scores: "validation"}
+    for path, role in roles.items():
+        lines = [",".join(["readout", "selection", "image", "patient", *METRICS])]
+        for readout in run.readouts:
+            dataset = datasets[readout.dataset]
+            scored = getattr(split(dataset, run.repeat, run.split), role)
+            for sample in (sample for sample in dataset.samples if sample.name in scored):
+                ease = draws(patient_of(sample)).normal(0, 0.04) + rng.normal(0, noise)
+                for selection in SELECTIONS if role == "test" else ["last"]:
+                    iou = level + ease + RULE_GAINS[selection]
+                    names = [readout.name, selection, sample.name, patient_of(sample)]
+                    lines.append(",".join([*names, *(f"{m:.6f}" for m in measures(iou))]))
+        path.write_text("\n".join(lines) + "\n")
     losses = "".join(f"{step},{1 / step},{-0.001 * step},5\n" for step in range(1, 51))
     folder.history.write_text(f"step,seg,cluster,watch_norm\n{losses}")
     checks = "".join(f"{s},{name},{level - 2 / s}\n" for s in (25, 50) for name in run.datasets)
@@ -67,7 +75,7 @@ def write_run(grid, run, datasets, truth, noise, seed):
 
 
 def write_runs(grid, truth=None, noise=0.004, seed=0, table=None):
-    names = {name for pair in grid.pairs for name in pair}
+    names = {name for pair in grid.directions() for name in pair}
     datasets = {name: open_prepared(grid.layout.dataset(name)) for name in names}
     for run in grid.runs(table).values():
         write_run(grid, run, datasets, truth or {}, noise, seed)
@@ -77,7 +85,7 @@ def write_runs(grid, truth=None, noise=0.004, seed=0, table=None):
 def prepared(tmp_path_factory):
     """Tiny stand-ins under the real names. `kirc` has no patients, and `demo_*` are generated."""
     root = tmp_path_factory.mktemp("prepared")
-    for name in ("monuseg", "tnbc", "kirc", "demo_a", "demo_b"):
+    for name in ("monuseg", "tnbc", "nuinsseg", "kirc", "demo_a", "demo_b"):
         source = root / "sources" / name
         sheet = ["image,patient"]
         for kind in ("images", "masks"):
@@ -117,10 +125,10 @@ def simulate(prepared, tmp_path_factory):
 @pytest.fixture(scope="session")
 def whole_grid(simulate):
     """Every row, with some plain differences. Shared, so tests must leave it as it is."""
-    truth = {"source_only": 0.50, "stain_jitter": 0.52, "nuseg_uda": 0.58, "stain_teacher": 0.63}
-    truth |= {"mani": 0.63, "nuseg_uda.fcn": 0.50, "nuseg_uda.unetpp": 0.58}
-    truth |= {f"nuseg_ssda.{percent}pct": 0.58 + percent / 500 for percent in (10, 25, 50, 75)}
-    return simulate(truth)
+    truth = {"source_only": 0.35, "nuseg_uda": 0.72, "stain_teacher": 0.90, "mani": 0.90}
+    truth |= {"nuseg_uda.unetpp": 0.72, "target_trained": 0.80, "target_trained.jitter": 0.85}
+    truth |= {f"nuseg_ssda.{percent}pct": 0.62 + percent / 250 for percent in (10, 25, 50, 75)}
+    return simulate(truth, noise=0.002)
 
 
 @pytest.fixture(scope="session")

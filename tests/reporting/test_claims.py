@@ -41,11 +41,12 @@ def test_verdicts_follow_the_simulated_truth(whole_study, opening, verdict, tall
 
 
 @pytest.mark.parametrize(
-    ("lead", "noise", "verdict"),
-    [(0.006, 0.0005, "supported"), (0.014, 0.0005, "contradicted"), (0, 0.03, "unresolved")],
+    ("lead", "verdict"),
+    [(-0.018, "supported"), (-0.012, "unresolved"), (0.02, "unresolved"), (0.03, "contradicted")],
 )
-def test_not_beating_needs_an_interval_that_ends_below_one_point(simulate, lead, noise, verdict):
-    grid = simulate({"mani": 0.55 + lead}, noise, methods=["mani", "fda", "advent", "da_adv"])
+def test_not_beating_needs_an_interval_that_ends_below_one_point(simulate, lead, verdict):
+    # Without noise the floor alone gives the interval: 4.303 * 0.7 * (2 / 3) ** 0.5 = 2.46 points.
+    grid = simulate({"mani": 0.55 + lead}, noise=0, table="table1", methods=["mani", "fda"])
     claim = Claim("", "table1", [Contest(Row("mani"), Row("fda"))], beats=False)
     assert rule_on(collect(grid, ["table1"]), claim, PAIR).verdict == verdict
 
@@ -62,6 +63,24 @@ def test_a_claim_is_not_supported_by_some_of_its_comparisons(simulate):
     partial = ruling(study, "Adaptation beats")
     assert (partial.verdict, partial.tally) == ("unresolved", "1 supported, 7 not run")
     assert ruling(study, "U-Net and UNet++").verdict == "not run"
+
+
+def test_one_collapsed_baseline_does_not_contradict_that_adaptation_helps(whole_study):
+    scores = whole_study.scores
+    fallen = scores.assign(iou=scores.iou - 0.45 * (scores.method == "adaptsegnet"))
+    found = ruling(replace(whole_study, scores=fallen), "Adaptation beats")
+    assert found.verdict == "mixed"
+    assert found.resolved["contradicted"] == ["AdaptSegNet"]
+    assert len(found.resolved["supported"]) == 7
+
+
+def test_each_baseline_has_one_verdict_over_all_metrics(whole_study):
+    frame = claims_frame(whole_study)
+    frame = frame[frame.claim.str.startswith("NuSegUDA beats each")]
+    assert set(frame.target) == {"tnbc", "monuseg", "all"}
+    verdicts = frame.groupby("subject").subject_verdict.agg(set)
+    assert verdicts.pop("MaNi") == {"contradicted"}
+    assert list(verdicts) == [{"supported"}] * 6
 
 
 def test_one_repeat_gives_differences_but_no_verdicts(whole_study):

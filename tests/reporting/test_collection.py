@@ -30,18 +30,19 @@ def test_scores_have_the_public_columns_and_each_rows_own_readout(
     text = (tmp_path / "scores.csv").read_text()
     assert text.startswith(
         "source,target,method,variant,backbone,labelled_pct,repeat,selection,image,patient,"
-        "iou,dice,hd,hd95,aji,pq\n"
+        "iou,dice,hd,hd95,aji,pq,precision,recall,f1,nuclei,true_nuclei\n"
     )
     scores = pd.read_csv(tmp_path / "scores.csv", dtype=str, keep_default_na=False)
     assert not scores.duplicated(list(scores.columns[:9])).any()
     assert scores.patient.str.fullmatch(r"\d\d").all()
 
-    # The ceiling for MoNuSeg to TNBC is the floor's training on TNBC, read out at home.
-    own = pd.read_csv(whole_grid.layout.root / "runs/tnbc/source_only/repeat2/scores.csv")
-    ceiling = scores.query(
-        "method == 'target_trained' and variant == '' and target == 'tnbc' and repeat == '2'"
+    assert scores.nuclei.str.fullmatch(r"\d+").all()
+
+    own = pd.read_csv(folder_of(whole_grid, "selfensemb", 2).scores)
+    unrefined = scores.query(
+        "variant == 'no_crf' and source == 'monuseg' and target == 'tnbc' and repeat == '2'"
     )
-    assert list(ceiling.iou.astype(float)) == list(own[own.readout == "tnbc"].iou)
+    assert list(unrefined.iou.astype(float)) == list(own[own.readout == "tnbc.unrefined"].iou)
 
 
 def test_each_run_is_recorded_once(whole_grid, whole_study):
@@ -52,7 +53,9 @@ def test_each_run_is_recorded_once(whole_grid, whole_study):
 
 
 def test_curves_are_binned_means(whole_study):
-    curve = whole_study.curves.query("training == 'tnbc/source_only' and series == 'seg'")
+    curve = whole_study.curves.query(
+        "training == 'tnbc-to-monuseg/source_only' and series == 'seg'"
+    )
     assert list(curve.step) == list(range(2, 51, 2))
     assert curve.value.iloc[0] == pytest.approx((1 + 1 / 2) / 2)
 
@@ -102,7 +105,7 @@ def test_a_run_made_on_other_data_counts_as_missing(simulate):
         (lambda lines: lines[:1] + lines[4:], "mani on tnbc .* repeat 1 has 0 scores for image"),
         (lambda lines: lines + lines[1:2], "mani on tnbc .* repeat 1 has 2 scores for image"),
         (lambda lines: lines[:1], "repeat1/scores.csv has no 'last' scores"),
-        (lambda lines: [*lines[:-1], lines[-1].rpartition(",")[0] + ",nan"], "repeat1.* empty"),
+        (lambda lines: [*lines[:-1], lines[-1].rsplit(",", 3)[0] + ",nan,1,1"], "repeat1.* empty"),
         (lambda lines: [], "Cannot read .*repeat1/scores.csv"),
     ],
     ids=["image lost", "image twice", "no scores", "not a number", "empty file"],

@@ -2,72 +2,144 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from nuseg.reporting.intervals import Design, Estimate, Noise, holm
+from nuseg.reporting.intervals import Design, Estimate, Series, estimate, holm
 
-# As many images a patient as TNBC's tested patients have, and a more lopsided large set.
-IMAGES = {9: [7, 3, 5, 8, 4, 3, 3, 4, 6], 39: [1] * 30 + [2, 2, 2, 3, 3, 4, 5, 6, 9]}
+# Scores here are in IoU points. Images a patient: as TNBC has, a lopsided large set, and organs.
+IMAGES = {
+    9: [7, 3, 5, 8, 4, 3, 3, 4, 6],
+    39: [1] * 30 + [2, 2, 2, 3, 3, 4, 5, 6, 9],
+    26: [
+        2,
+        4,
+        5,
+        6,
+        6,
+        7,
+        7,
+        9,
+        9,
+        11,
+        12,
+        12,
+        12,
+        14,
+        22,
+        22,
+        26,
+        28,
+        32,
+        34,
+        36,
+        40,
+        42,
+        44,
+        45,
+        47,
+    ],
+}
+VALIDATION_PATIENTS = {9: 2, 39: 7, 26: 5}
+FLOOR = 0.7**2
+SIX_DIRECTIONS = (9, 9, 39, 39, 26, 26)
 
 
 def folds(images, repeats, same_patients=False):
-    """The repeat, patient and image of each score. Repeat k tests fold k mod 3."""
+    """The repeat, patient and image of each score. Every three repeats have a new partition."""
     patient = np.repeat(np.arange(len(images)), images)
-    repeat, image = np.nonzero(same_patients | (patient % 3 == np.arange(repeats)[:, None] % 3))
+    shuffle = np.random.default_rng(0).permutation
+    partitions = [shuffle(len(images)) % 3 for _ in range(repeats)]
+    tested = [same_patients | (partitions[k // 3][patient] == k % 3) for k in range(repeats)]
+    repeat, image = np.nonzero(tested)
     return repeat, patient[image], image
 
 
-def simulate(patients, run_noise, repeats=3, methods=8, shared=0.0, trials=2000, **layout):
-    """Coverage and width of the intervals on a difference and a mean, both truly zero.
+def simulate(
+    targets, noise, outliers="", validation=True, spread=3, repeats=3, trials=1500, **layout
+):
+    """Estimates of the difference between two equally good methods, whose run noise is `noise`.
 
-    Width is relative to the normal interval of someone who knows the true standard error.
+    `targets` has each direction's number of patients; equal numbers are the same patients.
+    `spread` is how much the difference varies between patients.
     """
     rng = np.random.default_rng(0)
-    repeat, patient, image = folds(IMAGES[patients], repeats, **layout)
-    design = Design(repeat, patient, image)
-    found = []
-    for _ in range(trials):
-        scores = (
-            rng.normal(0, 6, patients)[patient]
-            + rng.normal(0, 4, image.max() + 1)[image]
-            + rng.normal(0, 2, (methods, patients))[:, patient]
-            + rng.normal(0, 1.5, (methods, image.max() + 1))[:, image]
-            + rng.normal(0, shared, repeats)[repeat]
-            + rng.normal(0, run_noise, (methods, repeats))[:, repeat]
-            + rng.normal(0, 1, (methods, len(image)))
+    directions, suits = [], {}
+    for patients in targets:
+        repeat, patient, image = folds(IMAGES[patients], repeats, **layout)
+        runs = rng.normal(0, noise, (trials, repeats, 2))
+        odd = rng.random(runs.shape) < 0.2
+        runs += {"": 0, "wild": odd * 4 * runs, "collapsed": odd * -10}[outliers]
+        runs = runs[..., 0] - runs[..., 1]
+        suits.setdefault(patients, rng.normal(0, spread, (trials, patients)))
+        test = (
+            runs[:, repeat]
+            + suits[patients][:, patient]
+            + rng.normal(0, 1, (trials, repeats, patients))[:, repeat, patient]
+            + rng.normal(0, 2, (trials, len(image)))
         )
-        noise = Noise(design, scores)
-        estimates = noise.difference(scores[0], scores[1]), noise.mean(scores[0])
-        found.append([(estimate.value, estimate.margin) for estimate in estimates])
-    values, margins = np.moveaxis(np.array(found), 2, 0)
-    return (abs(values) <= margins).mean(0), margins.mean(0) / (1.96 * values.std(0))
+        checked = runs + rng.normal(0, (2 / VALIDATION_PATIENTS[patients]) ** 0.5, runs.shape)
+        checked = checked if validation else [None] * trials
+        design = Design(repeat, patient, image)
+        directions.append([Series(patients, design, *s) for s in zip(test, checked, strict=True)])
+    found = [estimate(series, 2 * FLOOR) for series in zip(*directions, strict=True)]
+    return np.array([(difference.value, difference.margin) for difference in found]).T
 
 
+def coverage(values, margins):
+    return np.mean(abs(values) <= margins)
+
+
+def width(values, margins):
+    """Relative to the normal interval of someone who knows the true standard error."""
+    return margins.mean() / (1.96 * values.std())
+
+
+@pytest.mark.parametrize("validation", [True, False], ids=["validated", "folds alone"])
 @pytest.mark.parametrize("patients", [9, 39])
-@pytest.mark.parametrize("run_noise", [1, 2])
-@pytest.mark.parametrize("methods", [4, 16])
-def test_intervals_cover_without_being_needlessly_wide(patients, run_noise, methods):
-    coverage, width = simulate(patients, run_noise, methods=methods)
-    assert coverage.min() >= 0.93
-    # An exact t-interval with six degrees of freedom has a width of 1.2.
-    assert width[0] <= (1.3 if methods == 4 else 1.15)
-    assert width[1] <= 1.5
+@pytest.mark.parametrize(
+    ("noise", "outliers"),
+    [((0.7, 0.7), ""), ((1, 2), ""), ((0.7, 4), ""), ((4, 4), ""), (1, "wild"), (1, "collapsed")],
+    ids=str,
+)
+def test_one_direction_covers_and_is_about_as_narrow_as_a_test_on_three_folds(
+    noise, outliers, patients, validation
+):
+    found = simulate([patients], noise, outliers, validation)
+    assert coverage(*found) >= 0.93
+    # The exact t-interval on three fold means has a width of 1.95, give or take 0.05 here.
+    assert width(*found) <= 2.05
 
 
 @pytest.mark.parametrize(
+    ("noise", "outliers"), [(0.7, ""), ((0.7, 4), ""), (1, "wild"), (1, "collapsed")], ids=str
+)
+def test_six_directions_cover_without_being_needlessly_wide(noise, outliers):
+    found = simulate(SIX_DIRECTIONS, noise, outliers, trials=800)
+    assert coverage(*found) >= 0.93
+    assert width(*found) <= 1.3
+
+
+@pytest.mark.parametrize(
+    ("targets", "noise", "gain"), [(SIX_DIRECTIONS, 2, 3), ([39], 1, 6), ([9], 1, 7)], ids=str
+)
+def test_a_real_gain_is_found(targets, noise, gain):
+    values, margins = simulate(targets, noise, trials=400)
+    assert np.mean(values + gain > margins) >= 0.8
+
+
+@pytest.mark.parametrize("validation", [True, False], ids=["validated", "folds alone"])
+@pytest.mark.parametrize(
     "case",
     [
-        {"patients": 9, "repeats": 2},
-        {"patients": 9, "repeats": 4},
-        {"patients": 39, "repeats": 5},
-        {"patients": 9, "repeats": 6},
-        {"patients": 39, "methods": 2},
-        {"patients": 39, "shared": 1.0},
-        {"patients": 9, "same_patients": True},
+        {"targets": [9], "repeats": 2},
+        {"targets": [9], "repeats": 4},
+        {"targets": [39], "repeats": 6},
+        {"targets": [9], "same_patients": True},
+        {"targets": [9], "spread": 8},
+        {"targets": [39], "spread": 0},
     ],
     ids=str,
 )
-def test_other_designs_cover(case):
-    coverage, _ = simulate(run_noise=1.5, **case)
-    assert coverage.min() >= 0.93
+def test_other_designs_cover(case, validation):
+    assert coverage(*simulate(noise=2, validation=validation, trials=1000, **case)) >= 0.93
 
 
 def test_an_interval_over_patients_alone_would_not_cover():
@@ -76,64 +148,87 @@ def test_an_interval_over_patients_alone_would_not_cover():
     assert (stats.ttest_1samp(gains, 0, axis=1).pvalue > 0.05).mean() < 0.7
 
 
-def test_a_balanced_design_matches_the_analysis_of_variance():
-    rng = np.random.default_rng(1)
-    methods, repeats, per_fold = 5, 3, 4
-    table = rng.normal(0, 1, (methods, repeats, per_fold)) + rng.normal(0, 2, (methods, repeats, 1))
-    everyone = np.arange(repeats * per_fold)
-    scores = table.reshape(methods, -1)
-    noise = Noise(Design(everyone // per_fold, everyone, everyone), scores)
+def balanced(table, validation=None, target="a"):
+    """`table` has a line for each repeat, and a score for each of its patients."""
+    everyone = np.arange(table.size)
+    design = Design(everyone // table.shape[1], everyone, everyone)
+    return Series(target, design, table.ravel(), validation)
 
-    cells = table.mean(2)
-    interaction = cells - cells.mean(0) - cells.mean(1, keepdims=True) + cells.mean()
-    residual = table - cells[..., None] - (table - cells[..., None]).mean(0)
-    mean_square = np.square(interaction).sum() / (4 * 2)
-    run = 2 * (mean_square - np.square(residual).sum() / (4 * 9) / per_fold) / repeats
-    patient = (table[0] - table[1]).var(1, ddof=1).mean() / 12
 
-    difference = noise.difference(scores[0], scores[1])
-    assert difference.value == pytest.approx(scores[0].mean() - scores[1].mean())
-    assert difference.error == pytest.approx(np.sqrt(patient + run))
-    assert difference.freedom == pytest.approx(
-        min((patient + run) ** 2 / (patient**2 / 9 + run**2 / 8), 8)
+@pytest.fixture
+def table():
+    return np.random.default_rng(1).normal(0, 2, (3, 4)) + np.array([[0], [2], [-1]])
+
+
+def test_a_balanced_design_matches_the_analysis_of_variance(table):
+    validation = np.array([1.0, 4.0, 2.0])
+    patients, seeds = table.var(1, ddof=1).mean() / 12, validation.var(ddof=1) / 3
+    upper = seeds * 2 / stats.chi2.ppf(0.25, 2)
+    freedom = (patients + upper) ** 2 / (patients**2 / 9 + upper**2 / 2)
+    found = estimate([balanced(table, validation)], FLOOR)
+    assert (found.value, found.error**2, found.freedom) == pytest.approx(
+        (table.mean(), patients + seeds, freedom)
     )
+    assert estimate([balanced(table)], 0).error == pytest.approx(stats.sem(table.mean(1)))
+
+
+def test_directions_with_one_target_share_their_patients(table):
+    steady = np.zeros(3)
+    table -= table.mean(1, keepdims=True)
+    patients = table.var(1, ddof=1).mean() / 12
+    same, other = (
+        estimate([balanced(table, steady), balanced(table, steady, target)], FLOOR)
+        for target in "ab"
+    )
+    assert same.error**2 == pytest.approx(patients + FLOOR / 6)
+    assert other.error**2 == pytest.approx(patients / 2 + FLOOR / 6)
+
+
+def test_directions_weigh_the_same_whatever_their_size():
+    few, many = balanced(np.full((3, 1), 1.0)), balanced(np.full((3, 50), 5.0), target="b")
+    assert estimate([few, many], FLOOR).value == pytest.approx(3)
+
+
+def test_a_collapse_that_spares_the_validation_patients_still_widens_the_interval(table):
+    table[2] -= 30
+    assert estimate([balanced(table, np.zeros(3))], FLOOR).high > 0
 
 
 def test_an_estimate_is_students():
     sample = np.random.default_rng(2).normal(1, 2, 12)
-    estimate = Estimate(sample.mean(), stats.sem(sample), 11)
+    found = Estimate(sample.mean(), stats.sem(sample), 11)
     expected = stats.ttest_1samp(sample, 0)
-    assert estimate.p == pytest.approx(expected.pvalue)
-    assert (estimate.low, estimate.high) == pytest.approx(tuple(expected.confidence_interval()))
+    assert found.p == pytest.approx(expected.pvalue)
+    assert (found.low, found.high) == pytest.approx(tuple(expected.confidence_interval()))
 
 
 def test_an_image_counts_once_however_often_it_is_tested():
-    design = Design([0, 1, 2, 3], list("abca"), list("abca"))
-    scores = np.array([1.0, 4.0, 6.0, 3.0])
-    assert Noise(design, scores[None]).mean(scores).value == pytest.approx((2 + 4 + 6) / 3)
+    series = Series("a", Design([0, 1, 2, 3], list("abca"), list("abca")), np.array([1.0, 4, 6, 3]))
+    assert estimate([series], FLOOR).value == pytest.approx((2 + 4 + 6) / 3)
 
 
 @pytest.mark.parametrize(
     ("repeats", "patients"), [([0, 0, 0], "abc"), ([0, 1, 2], "aaa")], ids=["repeat", "patient"]
 )
 def test_a_single_repeat_or_patient_gives_no_interval(repeats, patients):
-    scores = np.array([[1.0, 2.0, 6.0], [0.0, 0.0, 3.0]])
-    difference = Noise(Design(repeats, list(patients), list("xyz")), scores).difference(*scores)
-    assert difference.value == pytest.approx(2)
-    assert np.isnan([difference.low, difference.high, difference.p]).all()
+    design = Design(repeats, list(patients), list("xyz"))
+    found = estimate([Series("a", design, np.array([1.0, 2.0, 3.0]))], FLOOR)
+    assert found.value == pytest.approx(2)
+    assert np.isnan([found.low, found.high, found.p]).all()
 
 
-def test_one_patient_a_fold_gives_the_plain_paired_test():
-    scores = np.array([[1.0, 2.0, 6.0], [0.0, 0.5, 3.0]])
-    difference = Noise(Design(range(3), range(3), range(3)), scores).difference(*scores)
-    assert difference.p == pytest.approx(stats.ttest_rel(*scores).pvalue)
+@pytest.mark.parametrize("validation", [None, np.zeros(3)])
+def test_one_patient_a_fold_gives_the_plain_paired_test(validation):
+    gains = np.array([[1.0], [1.5], [3.0]])
+    found = estimate([balanced(gains, validation)], FLOOR)
+    assert found.p == pytest.approx(stats.ttest_1samp(gains.ravel(), 0).pvalue)
 
 
-def test_identical_rows_do_not_differ():
-    repeat, patient, image = folds(IMAGES[9], 3)
-    scores = np.tile(np.random.default_rng(3).random(len(image)), (2, 1))
-    difference = Noise(Design(repeat, patient, image), scores).difference(*scores)
-    assert (difference.low, difference.high, difference.p) == (0, 0, 1)
+@pytest.mark.parametrize("floor", [FLOOR, 0])
+def test_identical_rows_have_the_floors_interval(table, floor):
+    found = estimate([balanced(table) - balanced(table)], floor)
+    assert (found.value, found.p) == (0, 1)
+    assert found.high == pytest.approx(stats.t.ppf(0.975, 2) * (floor / 3) ** 0.5)
 
 
 def test_holm_by_hand():

@@ -20,7 +20,7 @@ from nuseg.reporting.pictures import error_maps, median_example, paint
 
 PAIR = ("monuseg", "tnbc")
 FIGURES = {
-    *("paired_gains", "label_fractions", "oracle_selection", "accuracy_and_time"),
+    *("leaderboard", "paired_gains", "label_fractions", "oracle_selection", "accuracy_and_time"),
     *("validation_curves", "loss_curves", "domains", "translations"),
     *("errors_unsupervised", "errors_label_fractions", "errors_losses"),
 }
@@ -72,7 +72,7 @@ def test_the_example_is_the_median_image(whole_study):
     rows = [Row("mani"), Row("fda")]
     scores = whole_study.scores.query(
         "method in ('mani', 'fda') and target == 'tnbc' and selection == 'last'"
-    )
+    ).query("source == 'monuseg'")
     means = scores.groupby("image").iou.mean()
     _, image = whole_study.direction(PAIR).tested[median_example(whole_study, rows, PAIR)]
     assert means[image] == means.quantile(0.5, interpolation="lower")
@@ -84,7 +84,7 @@ def test_the_forest_plot_draws_each_gain_on_its_own_line(whole_study):
     drawn = {labels[line.get_ydata()[0]]: line.get_xdata() for line in axes.lines[:-1]}
     low, gain, high = drawn["StainTeacher"]
     assert low < gain < high
-    assert gain == pytest.approx(13, abs=1)
+    assert gain == pytest.approx(55, abs=1)
 
 
 def test_the_oracle_plot_draws_what_selection_adds(whole_study):
@@ -96,7 +96,7 @@ def test_the_oracle_plot_draws_what_selection_adds(whole_study):
 def test_label_fractions_start_from_the_unsupervised_form(whole_study):
     axes = plots.label_fractions(whole_study).figure.axes[0]
     [series] = [bars for bars in axes.containers if bars.get_label() == "NuSegSSDA"]
-    np.testing.assert_allclose(series[0].get_ydata().astype(float), [58, 60, 63, 68, 73], atol=3)
+    np.testing.assert_allclose(series[0].get_ydata().astype(float), [72, 66, 72, 82, 92], atol=3)
 
 
 def test_rows_without_records_are_left_out_of_time_and_curves(whole_study):

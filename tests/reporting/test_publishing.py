@@ -1,7 +1,10 @@
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from nuseg.errors import NusegError
@@ -9,14 +12,17 @@ from nuseg.plan.rows import Row
 from nuseg.reporting.agreement import agreements
 from nuseg.reporting.claims import claims_frame
 from nuseg.reporting.collection import collect
+from nuseg.reporting.frames import write_csv
 from nuseg.reporting.page import write_page
 from nuseg.reporting.parts import report
 from nuseg.reporting.publishing import published_sets
-from nuseg.reporting.study import Study, write_csv
-from nuseg.reporting.tables import write_table
+from nuseg.reporting.study import Study
+from nuseg.reporting.table_files import write_table
 from nuseg.support.locations import BUNDLED
 
 THREE = ["source_only", "cellseg_uda", "mani"]
+# Three rows and one direction of the `fast` set that version 0.2.0 published.
+EARLIER_SET = Path(__file__).parent / "stored" / "version_0_2"
 
 
 def stale_files(folder, scratch):
@@ -66,7 +72,7 @@ def test_a_published_set_shows_no_tissue_and_says_that_it_is_partial(published):
     }
     for name in ("report.html", "tables/table1.md", "tables/table1.tex"):
         text = (folder / name).read_text()
-        assert re.search(r"Partial results: 3 of the \d+ rows of Table 1.*2 of 3 repeats", text)
+        assert re.search(r"Partial results: .*3 of the \d+ rows of Table 1.*2 of 3 repeats", text)
     assert grid.config["results"] not in (folder / "study.json").read_text()
 
 
@@ -101,7 +107,7 @@ def test_redrawing_nothing_is_an_error(tmp_path):
 
 def test_retrained_rows_agree_and_a_broken_one_is_flagged(simulate, tmp_path):
     methods = [*THREE, "fda", "advent", "macenko", "da_adv", "orclemb"]
-    theirs = collect(simulate(noise=0.01, methods=methods), ["table1"])
+    theirs = collect(simulate(noise=0.01, methods=methods, table="table1"), ["table1"])
     grid = simulate({"mani": 0.45}, noise=0.01, seed=1, methods=methods, repeats=1)
     ours = collect(grid, ["table1"])
     found = agreements(ours, theirs)
@@ -110,6 +116,7 @@ def test_retrained_rows_agree_and_a_broken_one_is_flagged(simulate, tmp_path):
 
     # Only the repeat that both ran is compared.
     same = theirs.scores.query("method == 'source_only' and target == 'tnbc' and repeat == 0")
+    same = same[same.source == "monuseg"]
     before = found[0].yours - found[0].difference.value
     assert before == pytest.approx(same[same.selection == "last"].iou.mean())
 
@@ -127,15 +134,30 @@ def test_one_published_repeat_judges_nothing(simulate):
         for truth in ({"mani": 0.3}, {})
     )
     found = agreements(ours, theirs)
-    assert len(found) == 6
+    assert len(found) == 3 * 6
     assert not any(agreement.judged or agreement.outside for agreement in found)
 
 
-def test_against_the_published_grid_a_row_ten_points_down_is_flagged():
-    published = Study.load(BUNDLED / "results/published/fast")
-    scores = published.scores[published.scores.repeat == 0]
-    fall = scores.method.map({"nuseg_uda": 0.1, "mani": 0.02}).fillna(0)
-    mine = replace(published, repeats=1, scores=scores.assign(iou=scores.iou - fall))
-    flagged = [found for found in agreements(mine, published) if found.outside]
-    assert {found.row.method for found in flagged} == {"nuseg_uda"}
-    assert sum(found.row == Row("nuseg_uda") for found in flagged) == 2
+def test_runs_under_another_protocol_are_shown_but_not_judged(simulate, tmp_path):
+    ours = collect(simulate(methods=THREE, table="table1"), ["table1"])
+    theirs = replace(ours, protocol=1, scores=ours.scores.assign(iou=ours.scores.iou - 0.1))
+    found = agreements(ours, theirs)
+    assert [agreement.difference.value for agreement in found] == pytest.approx([0.1] * 6)
+    assert not any(agreement.judged for agreement in found)
+
+
+def test_a_set_of_version_0_2_opens_whole_and_redraws(tmp_path):
+    folder = shutil.copytree(EARLIER_SET, tmp_path / "fast")
+    report("redraw", published=tmp_path)
+    for name in ("scores.csv", "study.json"):
+        assert (folder / name).read_bytes() == (EARLIER_SET / name).read_bytes()
+
+    scores = pd.read_csv(folder / "scores.csv").query("selection == 'last'")
+    table = pd.read_csv(folder / "tables/table1.csv").query("selection == 'last'")
+    table = table.set_index("method").sort_index()
+    np.testing.assert_allclose(table.iou, scores.groupby("method").iou.mean(), atol=1e-5)
+    assert (table.iou_low < table.iou).all()
+    assert "f1" not in table
+    for name in ("report.html", "tables/table1.md", "tables/table1.tex"):
+        assert "follow the protocol of version 0.2.0" in (folder / name).read_text()
+    assert "leaderboard has not been trained" in (folder / "report.html").read_text()

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -6,12 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nuseg.plan.grid import Grid
 from nuseg.plan.rows import Row
 from nuseg.reporting.collection import collect
 from nuseg.reporting.comparison import Comparison
 from nuseg.reporting.paper import paper_figures
 from nuseg.reporting.sheets import Entry, Sheet, latex, markdown
-from nuseg.reporting.tables import table_frame, write_table
+from nuseg.reporting.table_files import write_table
+from nuseg.reporting.tables import table_frame
 
 PAIR = ("monuseg", "tnbc")
 AWKWARD = r"[a]* 50% & $x_1$ #{~^} \input{gone} <b>|é β"
@@ -38,7 +41,7 @@ def compile_latex(folder, name):
 
 def test_means_differences_and_gaps_match_a_plain_average(whole_study, table1):
     scores = whole_study.scores.query("selection == 'last' and target == 'tnbc' and backbone == ''")
-    scores = scores[scores.labelled_pct.isin([0, 100])]
+    scores = scores[scores.labelled_pct.isin([0, 100]) & (scores.source == "monuseg")]
     means = scores.groupby(["method", "variant"])[["iou", "hd", "pq"]].mean().loc[table1.index]
     np.testing.assert_allclose(table1[["iou", "hd", "pq"]], means, atol=1e-5)
 
@@ -63,21 +66,71 @@ def test_equals_are_both_best_and_ceilings_do_not_compete(table1, metric):
 
 
 def test_each_label_fraction_has_its_own_best(whole_study):
-    best = Comparison(whole_study, "table2", PAIR).best
+    best = Comparison.of(whole_study, "table2", PAIR).best
     assert best == {Row("nuseg_ssda", labelled_pct=percent) for percent in (10, 25, 50, 75)}
 
 
 def test_p_values_are_corrected_for_the_whole_column(whole_study):
-    iou = Comparison(whole_study, "table1", PAIR)
+    iou = Comparison.of(whole_study, "table1", PAIR)
     tests = iou.against(Row("source_only")).values()
     smallest = min(tests, key=lambda test: test.difference.p)
     assert smallest.p == pytest.approx(smallest.difference.p * (len(iou.rows) - 1), abs=0)
 
 
-def test_rows_of_one_training_count_once_in_the_run_noise(simulate):
-    study = collect(simulate(methods=["source_only", "endouda", "mani"]), ["table1"])
-    iou = Comparison(study, "table1", PAIR)
-    assert (len(iou.rows), iou.noise.run_freedom) == (4, (3 - 1) * (3 - 1))
+def test_one_contrast_has_one_interval_in_every_table_and_narrowed_run(whole_grid, whole_study):
+    narrowed = Grid(whole_grid.config | {"methods": ["source_only", "cellseg_uda"]})
+    places = [(whole_study, "table1"), (whole_study, "table3"), (collect(narrowed, []), "table1")]
+    lines = [
+        table_frame(study, table).query("method == 'cellseg_uda'").filter(regex="iou.*(low|high)")
+        for study, table in places
+    ]
+    np.testing.assert_array_equal(lines[0], lines[1])
+    shared = lines[2].dropna(axis=1)
+    assert "iou_vs_source_only_low" in shared
+    np.testing.assert_array_equal(lines[0][shared.columns], shared)
+
+
+def test_an_erratic_row_widens_only_its_own_comparisons(whole_study):
+    validation = whole_study.validation_scores.copy()
+    validation.loc[(validation.method == "fda") & (validation.repeat == 1), "iou"] -= 0.2
+    before, after = (
+        Comparison.of(study, "table1", PAIR).against(Row("source_only"))
+        for study in (whole_study, replace(whole_study, validation_scores=validation))
+    )
+    changed = [row for row in before if before[row].difference != after[row].difference]
+    assert changed == [Row("fda")]
+    assert after[Row("fda")].difference.margin > 0.2
+
+
+def test_validation_scores_of_other_images_in_each_repeat_are_not_used(whole_study):
+    validation = whole_study.validation_scores
+    renamed = validation.assign(image=validation.image + validation.repeat.astype(str))
+    both, shifting, without = (
+        Comparison.of(replace(whole_study, validation_scores=frame), "table1", PAIR).mean(
+            Row("fda")
+        )
+        for frame in (validation, renamed, validation[:0])
+    )
+    assert shifting == without != both
+
+
+def test_f1_and_the_count_ratio_are_shown(whole_study, table1, tmp_path):
+    scores = whole_study.scores.query(
+        "method == 'fda' and source == 'monuseg' and target == 'tnbc' and selection == 'last'"
+    )
+    expected = [scores.f1.mean(), scores.nuclei.sum() / scores.true_nuclei.sum()]
+    assert list(table1.loc[("fda", ""), ["f1", "count_ratio"]]) == pytest.approx(expected, abs=1e-5)
+    assert "| PQ | F1 | Count ratio |" in written(whole_study, "table1", tmp_path)[0]
+
+
+@pytest.mark.parametrize("pair", [("nuinsseg", "tnbc"), ("tnbc", "nuinsseg"), ("demo_a", "demo_b")])
+def test_other_data_sets_do_not_stand_beside_the_papers_figures(simulate, tmp_path, pair):
+    recipes = {"paper": {"pairs": [list(pair)]}}
+    grid = simulate(recipe="paper", recipes=recipes, methods=["source_only"], repeats=1)
+    text, tex, _ = written(collect(grid, ["table1"]), "table1", tmp_path)
+    assert "source-trained" in text
+    assert not re.search("KIRC|Paper|Haq", text + tex)
+    assert pd.read_csv(tmp_path / "table1.csv").filter(like="paper_").isna().all(axis=None)
 
 
 def test_every_figure_of_the_paper_finds_its_row(whole_study):
@@ -132,7 +185,7 @@ def test_a_narrowed_run_holds_the_rows_asked_for(simulate, tmp_path):
 
 def test_a_ceiling_below_the_floor_leaves_no_gap(whole_study, tmp_path):
     scores = whole_study.scores.copy()
-    scores.loc[scores.method == "target_trained", "iou"] -= 0.3
+    scores.loc[scores.method == "target_trained", "iou"] -= 0.6
     study = replace(whole_study, scores=scores)
     assert "no gap to close" in written(study, "table4", tmp_path)[0]
     assert pd.read_csv(tmp_path / "table4.csv").gap_closed.isna().all()
