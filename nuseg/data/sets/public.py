@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from nuseg.data.samples import DataSet, Sample
+from nuseg.data.samples import DataSet, MaskKind, Sample
 from nuseg.data.sets.downloads import Download, Part, Source
 
 
@@ -15,6 +15,7 @@ class PublicSet:
     citation: str
     licence: str
     mpp: float | None
+    mask_kind: MaskKind
     manifest: Path
     sources: tuple[Source, ...]
     samples: Callable[[list[Path]], Iterable[Sample]]
@@ -27,5 +28,8 @@ class PublicSet:
     def open(self, name: str) -> DataSet:
         credit = f"{name} is licensed under {self.licence}. Cite {self.citation}."
         files = Download(name, self.parts(), self.sources).obtain(credit)
-        samples = (replace(sample, mpp=self.mpp) for sample in self.samples(files))
+        samples = (
+            replace(sample, mpp=self.mpp, mask_kind=self.mask_kind)
+            for sample in self.samples(files)
+        )
         return DataSet(name, tuple(sorted(samples, key=lambda sample: sample.name)), self.licence)

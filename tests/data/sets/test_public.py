@@ -1,6 +1,10 @@
 import re
+import runpy
+import subprocess
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -78,3 +82,24 @@ def test_touching_nuclei_of_dsb_stay_apart_when_their_files_are_merged(tmp_path,
 def test_the_real_masks_hold_the_published_numbers_of_nuclei(mirror, monkeypatch, name, nuclei):
     masks = [sample.mask for sample in listed(name, monkeypatch, mirror / name).samples]
     assert sum(read_labels(mask).max() for mask in masks if mask.suffix == ".png") == nuclei
+
+
+@pytest.mark.parametrize("step", [0, 1], ids=["each file", "patterns"])
+def test_the_manuals_example_opens_from_a_mirror(make_folder, tmp_path, monkeypatch, step):
+    manual = (Path(__file__).parents[3] / "docs/public-data.md").read_text()
+    code = re.search(r"```python\n(.*?)```", manual, re.S)[1]
+    listing = re.findall(r"```sh\n(.*?)```", manual, re.S)[step]
+    folder = make_folder("images/P1_a.png", "images/P2_a.png", "masks/P1_a.png", "masks/P2_a.png")
+    (folder / "my_set.py").write_text(dedent(code))
+    listing += listing.replace("images/*.png", "masks/*.png") if step else ""
+    subprocess.run(["bash", "-c", listing], cwd=folder, check=True)
+    monkeypatch.setenv("NUSEG_DATA_MIRROR", str(tmp_path))
+    monkeypatch.setenv("NUSEG_CACHE", str(tmp_path / "cache"))
+
+    example = replace(runpy.run_path(str(folder / "my_set.py"))["DATA_SET"], sources=())
+    samples = example.open(folder.name).samples
+    assert [(sample.patient, sample.mask_kind) for sample in samples] == [
+        ("P1", "instances"),
+        ("P2", "instances"),
+    ]
+    assert all(sample.mask.is_file() for sample in samples)

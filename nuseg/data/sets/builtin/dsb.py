@@ -37,6 +37,7 @@ DATA_SET = PublicSet(
     citation="Caicedo et al., Nature Methods 16:1247, 2019",
     licence="CC0 1.0",
     mpp=None,
+    mask_kind="instances",
     manifest=Path(__file__).with_suffix(".sha256"),
     sources=(
         github(

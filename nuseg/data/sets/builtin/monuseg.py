@@ -20,6 +20,7 @@ DATA_SET = PublicSet(
     citation="Kumar et al., IEEE TMI 36(7), 2017, and 39(5), 2020",
     licence="CC BY-NC-SA 4.0",
     mpp=0.25,
+    mask_kind="instances",
     manifest=Path(__file__).with_suffix(".sha256"),
     # The official archive has grown since the challenge, so copies of the first one are pinned.
     sources=(

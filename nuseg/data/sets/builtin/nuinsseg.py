@@ -20,6 +20,7 @@ DATA_SET = PublicSet(
     citation="Mahbod et al., Scientific Data 11:295, 2024",
     licence="CC BY 4.0",
     mpp=None,
+    mask_kind="instances",
     manifest=Path(__file__).with_suffix(".sha256"),
     sources=(
         Source("https://zenodo.org/records/10518968/files/NuInsSeg.zip"),

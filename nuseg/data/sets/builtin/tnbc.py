@@ -19,6 +19,7 @@ DATA_SET = PublicSet(
     citation="Naylor, Laé, Reyal and Walter, IEEE TMI 38(2), 2019",
     licence="CC BY 4.0",
     mpp=0.25,
+    mask_kind="binary",
     manifest=Path(__file__).with_suffix(".sha256"),
     sources=(
         Source("https://zenodo.org/records/1175282/files/TNBC_NucleiSegmentation.zip"),
