@@ -1,18 +1,20 @@
 """ImageNet encoders from timm."""
 
+import hashlib
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from nuseg.errors import NusegError
 
 
 def encoder_weights(name: str) -> Path:
-    """The weights' file, downloaded unless it is in the Hugging Face cache already."""
+    """The weights' file, downloaded unless the Hugging Face cache holds it intact."""
     import huggingface_hub
     import timm
 
@@ -25,16 +27,36 @@ def encoder_weights(name: str) -> Path:
         )
     repository = known.hf_hub_id or f"timm/{name}"
     cached = huggingface_hub.try_to_load_from_cache(repository, "model.safetensors")
-    if isinstance(cached, str):
+    if isinstance(cached, str) and _is_intact(Path(cached)):
         return Path(cached)
+    state = f"are damaged in {Path(cached).resolve()}" if isinstance(cached, str) else "are absent"
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+        # The cached file is a link. Unless forced, the hub would link the same blob again.
+        file = huggingface_hub.hf_hub_download(repository, "model.safetensors", force_download=True)
     except Exception as error:  # The hub's client raises many unrelated types.
         raise NusegError(
-            f"Cannot download the weights of encoder '{name}' from huggingface.co/{repository}: "
-            f"{error}. Run this once with a network, or copy the Hugging Face cache "
-            "(~/.cache/huggingface, or $HF_HOME) from a machine that has."
+            f"The weights of encoder '{name}' {state}, and cannot be downloaded from "
+            f"huggingface.co/{repository}: {error.__cause__ or error}. Run this once with a "
+            "network, or copy the Hugging Face cache (~/.cache/huggingface, or $HF_HOME) from a "
+            "machine that has."
         ) from error
+    if not _is_intact(Path(file)):
+        raise NusegError(
+            f"The weights of encoder '{name}' arrived damaged in {Path(file).resolve()}. "
+            "Check the disk's free space and any proxy, then run again."
+        )
+    return Path(file)
+
+
+def _is_intact(file: Path) -> bool:
+    """The cache names a large file's blob by its SHA-256. Of any other, only the layout tells."""
+    blob = file.readlink().name if file.is_symlink() else ""
+    if re.fullmatch("[0-9a-f]{64}", blob):
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest() == blob
+    with suppress(SafetensorError), safe_open(file, "pt"):
+        return True
+    return False
 
 
 class Encoder(nn.Module):
@@ -65,19 +87,13 @@ class Encoder(nn.Module):
         strides = model.feature_info.reduction()
         stages = [index for index, stride in enumerate(strides) if 1 < stride <= max_stride]
         file = encoder_weights(name) if pretrained else None
-        try:
-            model = timm.create_model(
-                name,
-                features_only=True,
-                out_indices=stages,
-                pretrained=pretrained,
-                pretrained_cfg_overlay={"file": str(file)} if file else None,
-            )
-        except SafetensorError as error:
-            raise NusegError(
-                f"The weights of encoder '{name}' in {file} are damaged ({error}). "
-                "Delete the file, and they will be downloaded again."
-            ) from error
+        model = timm.create_model(
+            name,
+            features_only=True,
+            out_indices=stages,
+            pretrained=pretrained,
+            pretrained_cfg_overlay={"file": str(file)} if file else None,
+        )
         self.strides: list[int] = model.feature_info.reduction()
         self.channels: list[int] = model.feature_info.channels()
         if last_blocks is not None:

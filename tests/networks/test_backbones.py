@@ -143,10 +143,3 @@ def test_pretrained_weights_reach_the_encoder(name, cached_weights):
     save_file(published, cached_weights)
     wanted = published["stages.2.blocks.0.conv_dw.weight"]
     assert any(torch.equal(weight, wanted) for weight in build_segmenter(SMALL[name]).parameters())
-
-
-@pytest.mark.parametrize("name", ["fast-unet", "smp-unet"])
-def test_damaged_weights_stop_the_run(name, cached_weights):
-    cached_weights.write_bytes(b"cut short")
-    with pytest.raises(NusegError, match="convnext_atto"):
-        build_segmenter(SMALL[name])
