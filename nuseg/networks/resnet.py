@@ -1,4 +1,8 @@
-"""TransUNet's convolutional trunk: a ResNet with standardised weights and GroupNorm."""
+"""TransUNet's convolutional trunk: a ResNet with standardised weights and GroupNorm.
+
+It computes what timm's ResNetV2 does. timm rounds every layer to a multiple of 8 channels, though,
+and so could not open a saved model of any other `width`.
+"""
 
 import math
 from collections.abc import Sequence
