@@ -1,11 +1,11 @@
 """What a job asks for, on a cluster or of this machine."""
 
 import os
-import subprocess
 import tempfile
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
+
+from nuseg.plan.gpus import count_gpus
 
 
 @dataclass(frozen=True)
@@ -45,31 +45,11 @@ class Request:
         }
 
 
-def this_machine(cores: int) -> Machine:
+def this_machine(cores: int, in_conda: bool = False) -> Machine:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return Machine(cores, memory // 10**6, count_gpus())
+    return Machine(cores, memory // 10**6, count_gpus(in_conda))
 
 
 def gpu_locks() -> Path:
     """One folder for all of a user's workflows, so that two at once share the GPUs too."""
     return Path(tempfile.gettempdir()) / f"nuseg-gpu-locks-{os.getuid()}"
-
-
-def count_gpus() -> int:
-    """How many NVIDIA GPUs torch would see, without the seconds that importing it takes."""
-    try:
-        listing = subprocess.run(
-            ["nvidia-smi", "--list-gpus"], capture_output=True, text=True, check=True, timeout=60
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
-        return 0
-    present = sum(line.startswith("GPU ") for line in listing.splitlines())
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return present
-
-    def is_device(name: str) -> bool:
-        return int(name) < present if name.isdecimal() else name.startswith(("GPU-", "MIG-"))
-
-    # CUDA reads the list up to the first entry that names no device.
-    return len(list(takewhile(is_device, (name.strip() for name in visible.split(",")))))

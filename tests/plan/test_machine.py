@@ -1,6 +1,6 @@
 import pytest
 
-from nuseg.plan.machine import Machine, Request, count_gpus
+from nuseg.plan.machine import Machine, Request
 
 
 @pytest.mark.parametrize("wanted", [1, 4])
@@ -22,24 +22,3 @@ def test_a_retry_asks_for_more():
     asked = Request(mem_mb=1000, runtime=30).resources()
     assert [asked["mem_mb"](None, attempt) for attempt in (1, 2, 3)] == [1000, 2000, 3000]
     assert [asked["runtime"](None, attempt) for attempt in (1, 2, 3)] == [30, 60, 90]
-
-
-@pytest.mark.parametrize(
-    ("visible", "count"),
-    [(None, 3), ("", 0), ("-1", 0), ("2", 1), ("0, 2", 2), ("0,7,1", 1), ("GPU-ab,MIG-cd", 2)],
-)
-def test_gpus_are_counted_as_cuda_does(folder, monkeypatch, visible, count):
-    tool = folder / "nvidia-smi"
-    tool.write_text("#!/bin/sh\nprintf 'GPU 0: A\\n  MIG 1g Device 0\\nGPU 1: B\\nGPU 2: C\\n'\n")
-    tool.chmod(0o755)
-    monkeypatch.setenv("PATH", str(folder))
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    if visible is not None:
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert count_gpus() == count
-
-
-def test_no_driver_means_no_gpu(folder, monkeypatch):
-    monkeypatch.setenv("PATH", str(folder))
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-ab")
-    assert count_gpus() == 0
