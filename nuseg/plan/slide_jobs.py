@@ -12,6 +12,7 @@ from nuseg.errors import NusegError
 from nuseg.plan.inventory import inventory
 from nuseg.plan.machine import Request
 from nuseg.support.atomic import write_text
+from nuseg.support.locations import PACKAGE
 
 
 class SlideJobs:
@@ -37,14 +38,23 @@ class SlideJobs:
                 f"The target `slides` needs {', '.join(f'slides.{key}' for key in missing)}. Add "
                 "--config 'slides={model: MODEL, inputs: FOLDER, out: DIR}', or edit config.yaml."
             )
-        for path in (self.model, *self.inputs):
+        for path in (self._model_folder(), *self.inputs):
             if not path.exists():
                 raise NusegError(f"{path} does not exist. Correct it under `slides` in the config.")
 
     def state(self, slide: str | None = None) -> str:
         """Changes with the model, and with that slide or, without one, with any of the inputs."""
         self.require_settings()
-        return inventory([self.model, *([Path(slide)] if slide else self.inputs)], skip=self.out)
+        return inventory(
+            [self._model_folder(), *([Path(slide)] if slide else self.inputs)], skip=self.out
+        )
+
+    def _model_folder(self) -> Path:
+        """As `nuseg predict` finds it: a model of the user's comes before the ready-made one."""
+        ready_made = (
+            str(self.model).lower() == "general" and not (self.model / "model.json").exists()
+        )
+        return PACKAGE / "models" / "general" if ready_made else self.model
 
     def listed(self) -> dict[str, str]:
         """What `write_listing` wrote."""

@@ -14,18 +14,16 @@ SHIPPED = ["nuseg", "baselines", "workflow", "config.yaml", "environment.yml"]
 
 # Stands in for every job, so that a test of the scheduling alone takes no training.
 RECORDER = """
-import json, os, sys, time
+import json, os, sys
 from pathlib import Path
 
 words = sys.argv[1:]
 option = lambda name: words[words.index(name) + 1]
-started = time.time()
 if words[0] == "fetch":
     Path(option("--out")).mkdir(parents=True)
 else:
     name = json.loads(option("--spec"))["name"]
-    time.sleep(0.7)
-    job = {"name": name, "start": started, "end": time.time(), "env": dict(os.environ)}
+    job = {"name": name, "env": dict(os.environ)}
     Path(f"job-{os.getpid()}.json").write_text(json.dumps(job))
     if Path("fail-once").exists():
         Path("fail-once").unlink()

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-RUN = "demo_a/source_only/repeat0"
+RUN = "demo_a-to-demo_b/source_only/repeat0"
 TABLE = ["table1", "--config", "recipe=demo", "methods=[source_only]", "steps=400"]
 ON_GPU = "resources={demo: {gpu: 1}}"
 # A test cluster has no accounting, and need not be spared frequent questions.

@@ -1,5 +1,6 @@
 # `nuseg predict` with one job per slide.
 # The outputs are marks, not the results: Snakemake would delete those even if a user had edited them.
+# Each job writes its own mark. With `touch()`, Snakemake would write it for a job that it lost.
 
 
 checkpoint list_slides:
@@ -21,7 +22,7 @@ checkpoint list_slides:
 
 rule predict_slide:
     output:
-        touch(SLIDES.marks / "slides" / "{slide}.done"),
+        SLIDES.marks / "slides" / "{slide}.done",
     log:
         JOBS.results / "logs" / "slides" / "{slide}.log",
     conda:
@@ -35,7 +36,7 @@ rule predict_slide:
     message:
         "Predict {wildcards.slide}"
     shell:
-        "nuseg predict {params.arguments:q} &> {log:q}"
+        "nuseg predict {params.arguments:q} &> {log:q} && touch {output:q}"
 
 
 # Skips what is finished, and so only rebuilds summary.csv and index.html.
@@ -44,7 +45,7 @@ rule slides:
         listing=rules.list_slides.output.listing,
         marks=slide_marks,
     output:
-        touch(SLIDES.marks / "summary.done"),
+        SLIDES.marks / "summary.done",
     log:
         JOBS.results / "logs" / "slides" / "summary.log",
     conda:
@@ -58,4 +59,4 @@ rule slides:
     message:
         "Summarise the slides"
     shell:
-        "nuseg predict {params.arguments:q} &> {log:q}"
+        "nuseg predict {params.arguments:q} &> {log:q} && touch {output:q}"

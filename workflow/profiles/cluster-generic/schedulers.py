@@ -9,10 +9,15 @@ import re
 import shlex
 import subprocess
 import sys
+import time
+import uuid
 from pathlib import Path
 
 SCHEDULERS = ("pbs", "sge", "lsf")
 LOGS = Path(".snakemake", "cluster_logs")
+RECEIPTS = LOGS / "exit_status"
+# Shared file systems show a node's files late.
+LATENCY_SECONDS = 60
 
 
 def scheduler():
@@ -24,12 +29,23 @@ def scheduler():
 
 def submit(script):
     """Submit one of Snakemake's job scripts, and return the job's id."""
+    RECEIPTS.mkdir(parents=True, exist_ok=True)
+    receipt = RECEIPTS.resolve() / uuid.uuid4().hex
+    # Comments stay on top, where schedulers look for their directives.
+    head, body = re.match(r"((?:#[^\n]*\n|\n)*)(.*)", Path(script).read_text(), re.S).groups()
+    record = f"code=$?; echo $code > {shlex.quote(str(receipt))}; exit $code"
+    Path(script).write_text(f"{head}(\n{body}\n)\n{record}\n")
+    job = _queue(script)
+    (RECEIPTS / f"{job}.json").write_text(json.dumps({"receipt": str(receipt)}))
+    return job
+
+
+def _queue(script):
     job = json.loads(re.search(r"^# properties = (.*)$", Path(script).read_text(), re.M)[1])
     name, threads, asked = f"nuseg-{job['rule']}", job["threads"], job["resources"]
     memory, gpus = asked["mem_mb"], asked.get("gpu", 0)
     hours, minutes = divmod(asked.get("runtime", 60), 60)
     clock = f"{hours}:{minutes:02}"
-    LOGS.mkdir(parents=True, exist_ok=True)
     logs = str(LOGS.resolve())
     extra = shlex.split(os.environ.get("NUSEG_SUBMIT_OPTIONS", ""))
 
@@ -42,7 +58,9 @@ def submit(script):
         limits = f"h_rt={clock}:00,mem_free={-(-memory // threads)}M"
         limits += f",gpu={gpus}" if gpus else ""
         slots = ["-pe", "smp", str(threads)] if threads > 1 else []
-        options = ["-terse", "-V", "-cwd", "-j", "y", "-o", logs, "-l", limits, *slots]
+        # Without -S, a queue may hand the script to csh.
+        options = ["-terse", "-V", "-cwd", "-S", "/bin/sh", "-j", "y", "-o", logs]
+        options += ["-l", limits, *slots]
         return _output(["qsub", "-N", name, *options, *extra, script]).strip()
     limits = ["-n", str(threads), "-W", clock, "-R", f"span[hosts=1] rusage[mem={memory}MB]"]
     options = ["-o", f"{logs}/%J.log", *limits, *(["-gpu", f"num={gpus}"] if gpus else [])]
@@ -50,16 +68,12 @@ def submit(script):
 
 
 def status(job):
-    """running, success or failed.
-
-    A job that has left the queue counts as a success: Snakemake then looks for its outputs, which
-    are written atomically, and fails the job if they are missing. No accounting is needed.
-    """
+    """running, success or failed. A scheduler that does not answer for a while fails no job."""
     if scheduler() == "lsf":
-        answer = _answer(["bjobs", "-noheader", "-o", "stat", job])
-        if answer.strip() == "EXIT":
-            return "failed"
-        gone = answer.strip() == "DONE" or "is not found" in answer
+        answer = _answer(["bjobs", "-noheader", "-o", "stat", job]).strip()
+        if answer in ("DONE", "EXIT"):
+            return "success" if answer == "DONE" else "failed"
+        gone = "is not found" in answer
     elif scheduler() == "sge":
         answer = _answer(["qstat", "-j", job])
         if "error reason" in answer:
@@ -68,8 +82,26 @@ def status(job):
     else:
         answer = _answer(["qstat", "-f", job])
         gone = re.search(r"job_state = [CF]|Job has finished|Unknown Job Id", answer)
-    # So a scheduler that does not answer for a while fails no job.
-    return "success" if gone else "running"
+        if gone and (code := re.search(r"[Ee]xit_status = (-?\d+)", answer)):
+            return "success" if code[1] == "0" else "failed"
+    return _outcome(job) if gone else "running"
+
+
+def _outcome(job):
+    """Of a job that has left the queue, by the exit status that it wrote. Needs no accounting.
+
+    A job that was killed, or whose node died, has written none.
+    """
+    file = RECEIPTS / f"{job}.json"
+    if not file.exists():
+        return "failed"
+    record = json.loads(file.read_text())
+    receipt = Path(record["receipt"])
+    if receipt.exists() and (code := receipt.read_text().strip()):
+        return "success" if code == "0" else "failed"
+    left = record.setdefault("left_queue", time.time())
+    file.write_text(json.dumps(record))
+    return "running" if time.time() - left < LATENCY_SECONDS else "failed"
 
 
 def cancel(jobs):
