@@ -78,8 +78,8 @@ def doubt_about(name: str, found: Appearance, known: Collection[Appearance]) -> 
 
 def _kinds(known: Collection[Appearance]) -> list[Appearance]:
     """What was too small or faint to judge in training is taken for H&E."""
-    kinds = [kind for kind in Appearance if kind in known and kind != Appearance.BLANK]
-    return kinds or [Appearance.H_AND_E]
+    kinds = set(known) - {Appearance.BLANK} or {Appearance.H_AND_E}
+    return [kind for kind in Appearance if kind in kinds]
 
 
 def _is_new(found: Appearance, known: Collection[Appearance]) -> bool:

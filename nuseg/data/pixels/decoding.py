@@ -1,29 +1,40 @@
-"""An image file's stored values, before they are given a meaning as tissue or as labels."""
+"""An image's stored values, before they are given a meaning as tissue or as labels."""
 
-import logging
+import errno
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
-import tifffile
-from PIL import Image
+from PIL import Image, ImageFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
+from nuseg.data.pixels.tiffs import Level, TiffImage, stack_error
 from nuseg.errors import NusegError
 
 MAX_PIXELS = 150_000_000
-PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "TIFF")
-_JPEG_IN_TIFF = (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
-
-# tifffile prints its own complaint about a damaged file, without the file's name.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
+_PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "JPEG2000", "GIF", "AVIF", "PPM")
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
+_PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+_PILLOW_MODES = {
+    PHOTOMETRIC.SEPARATED: "CMYK",
+    PHOTOMETRIC.YCBCR: "YCbCr",
+    PHOTOMETRIC.CIELAB: "LAB",
+    PHOTOMETRIC.ICCLAB: "LAB",
+}
 
 
 @dataclass(frozen=True)
 class Stored:
-    """`values` is (H, W) or (H, W, 3). With a (colours, 3) `palette`, the values index it."""
+    """`values` is (H, W) or RGB (H, W, 3), as stored; the other fields say how it is shown.
+
+    With a (colours, 3) `palette`, the values index it. If `inverted`, 0 is shown as white.
+    `missing` marks the tiles that the file leaves out, where the values are 0. `bits` is given
+    where the values are packed, which leaves no doubt of their depth.
+    """
 
     values: np.ndarray
     alpha: np.ndarray | None = None
@@ -31,11 +42,20 @@ class Stored:
     palette: np.ndarray | None = None
     lossy: bool = False
     description: str = ""
+    inverted: bool = False
+    missing: np.ndarray | None = None
+    bits: int | None = None
 
 
 def decode(path: Path) -> Stored:
-    with reading(path):
-        return _decode_tiff(path) if is_tiff(path) else _decode_other(path)
+    """All of an image or mask file."""
+    if not is_tiff(path):
+        with open_picture(path) as picture:
+            return _from_picture_file(picture, path)
+    with open_tiff(path) as image:
+        if image.base.area > MAX_PIXELS:
+            raise too_large(path)
+        return from_tiff(image, image.base, *map(range, image.base.size))
 
 
 def is_tiff(path: Path) -> bool:
@@ -45,105 +65,142 @@ def is_tiff(path: Path) -> bool:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a decoder raises on a bad file into a message that names it."""
+def open_tiff(path: Path) -> Iterator[TiffImage]:
+    with reading(path), closing(TiffImage(path)) as image:
+        yield image
+
+
+@contextmanager
+def open_picture(path: Path) -> Iterator[ImageFile.ImageFile]:
+    """The header of any file but a TIFF."""
+    with (
+        reading(path),
+        warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+        Image.open(path, formats=_PILLOW_FORMATS) as picture,
+    ):
+        yield picture
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Turn whatever a decoder raises into a message that names the file and the true cause."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            yield
+        yield
     except NusegError:
         raise
     except Image.DecompressionBombError:
         raise too_large(path) from None
-    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise NusegError(
-            f"Cannot open {path}: {error.strerror}. Check the path and its permissions."
-        ) from error
     except Exception as error:  # Each codec has exceptions of its own.
-        raise NusegError(
-            f"{path} is truncated, damaged or not the kind of file its name says ({error}). "
-            "Copy or export it again."
-        ) from error
+        raise NusegError(_failure(path, error)) from error
 
 
-def too_large(path: Path) -> NusegError:
+def too_large(path: Path | str) -> NusegError:
     return NusegError(
         f"{path} is past the limit of {MAX_PIXELS // 10**6} megapixels for an image or mask. "
         "Cut it into tiles, or save it as a tiled pyramidal TIFF, which is read as a slide."
     )
 
 
-def _decode_tiff(path: Path) -> Stored:
-    with tifffile.TiffFile(path) as tiff:
-        if not tiff.pages:
-            raise EOFError("it holds no image")
-        series = tiff.series[0]
-        page = series.keyframe
-        pixels = page.imagewidth * page.imagelength
-        if pixels > MAX_PIXELS:
-            raise too_large(path)
-        is_one_channel = series.ndim == 3 and series.shape[-1] == 1  # Saved from (H, W, 1).
-        stacked = any(series.sizes.get(axis, 1) > 1 for axis in ("depth", "time"))
-        if series.size > 4 * (MAX_PIXELS if is_one_channel else pixels) or stacked:
-            raise _not_flat(path, series.shape)
-        if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
-            return _decode_other(path)
-        ends = np.add(page.dataoffsets, page.databytecounts)
-        if ends.max() > tiff.filehandle.size:
-            raise EOFError("it ends before its pixels do")
-        values = series.asarray()
+def from_array(array: np.ndarray) -> Stored:
+    """From (H, W) or (H, W, channels), of which a second or fourth is the opacity."""
+    array = np.atleast_3d(array)
+    channels = array.shape[2]
+    colours = array[..., 0] if channels <= 2 else array[..., :3]
+    return Stored(colours, array[..., -1] if channels in (2, 4) else None)
 
-    if not is_one_channel:
-        rows, columns = series.axes.index("Y"), series.axes.index("X")
-        values = np.moveaxis(values, (rows, columns), (0, 1))
-    values = values.reshape(*values.shape[:2], -1)
-    if values.shape[2] > 4 or (values.shape[2] in (2, 4) and not page.extrasamples):
-        raise _not_flat(path, series.shape)
-    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u":
-        values = np.iinfo(values.dtype).max - values
 
-    palette = page.colormap if page.photometric == tifffile.PHOTOMETRIC.PALETTE else None
-    if palette is not None:  # TIFF stores 16 bits a colour, though some writers fill only 8.
-        palette = (palette.T >> (8 if palette.max() > 255 else 0)).astype(np.uint8)
-    colours, alpha = split_alpha(values)
-    return Stored(
-        colours,
-        alpha=None if tifffile.EXTRASAMPLE.UNSPECIFIED in page.extrasamples else alpha,
-        premultiplied=tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
+def from_pillow(picture: Image.Image) -> Stored:
+    """From an image of any mode."""
+    if picture.mode in ("CMYK", "YCbCr", "LAB", "HSV", "RGBX"):
+        picture = picture.convert("RGB")
+    stored = replace(from_array(np.array(picture)), premultiplied=picture.mode in ("La", "RGBa"))
+    if picture.mode in ("P", "PA"):
+        palette = np.zeros((256, 3), np.uint8)
+        colours = np.reshape(picture.getpalette() or [], (-1, 3))
+        palette[: len(colours)] = colours
+        stored = replace(stored, palette=palette)
+    if stored.alpha is None and picture.has_transparency_data:
+        stored = replace(stored, alpha=np.array(picture.convert("RGBA"))[..., 3])
+    return stored
+
+
+def from_tiff(image: TiffImage, level: Level, columns: range, rows: range) -> Stored:
+    """From a region of one level."""
+    if not level.is_tiled and level.area > MAX_PIXELS:  # Such a level is decoded whole.
+        raise too_large(image.path)
+    page = level.page
+    values, missing = level.read(columns, rows)
+    if image.channel_order and level.channels == 3:
+        values = values[..., image.channel_order]
+    is_decoded_to_rgb = page.photometric == PHOTOMETRIC.YCBCR and (
+        page.compression in _JPEG and page.shaped[-1] == 3
+    )
+    if page.photometric not in _PLAIN and not is_decoded_to_rgb:
+        values = _from_colour_space(values, page.photometric)
+    stored = from_array(values)
+    palette = None
+    is_indexed = page.photometric == PHOTOMETRIC.PALETTE and stored.values.ndim == 2
+    if is_indexed and page.colormap is not None:
+        colours = page.colormap.T  # 16 bits each, though some writers fill only 8.
+        palette = (colours >> (8 if colours.max() > 255 else 0)).astype(np.uint8)
+    is_packed = values.dtype.kind == "u" and page.bitspersample in range(2, 8 * values.itemsize)
+    return replace(
+        stored,
+        alpha=None if EXTRASAMPLE.UNSPECIFIED in page.extrasamples else stored.alpha,
+        premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         palette=palette,
-        lossy=page.compression in _JPEG_IN_TIFF,
+        lossy=page.compression in _JPEG,
         description=page.description,
+        inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+        missing=missing,
+        bits=page.bitspersample if is_packed else None,
     )
 
 
-def _decode_other(path: Path) -> Stored:
-    with Image.open(path, formats=PILLOW_FORMATS) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise too_large(path)
-        if image.mode == "P":
-            palette = np.zeros((256, 3), np.uint8)
-            colours = np.reshape(image.getpalette() or [], (-1, 3))
-            palette[: len(colours)] = colours
-            alpha = np.array(image.convert("RGBA"))[..., 3]
-            return Stored(np.array(image), alpha, palette=palette)
-        if image.format == "PNG" and ";16" in str(image.tile[0].args):
-            import imagecodecs  # Pillow would keep only the high byte of 16-bit colour.
-
-            values = imagecodecs.png_decode(path.read_bytes())
-        else:
-            values = np.array(image.convert("RGB") if image.mode == "CMYK" else image)
-        lossy = image.format in ("JPEG", "MPO")
-    return Stored(*split_alpha(np.atleast_3d(values)), lossy=lossy)
+def loses_depth(picture: Image.Image) -> bool:
+    """Whether Pillow, which holds 8 bits of a colour, is about to load a file that may have 16."""
+    tiles = getattr(picture, "tile", None) or []
+    return any(tile.codec_name == "jpeg2k" or ";16" in str(tile.args) for tile in tiles[:1])
 
 
-def split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    channels = values.shape[2]
-    colours = values[..., 0] if channels <= 2 else values[..., :3]
-    return colours, values[..., -1] if channels in (2, 4) else None
+def _from_picture_file(picture: ImageFile.ImageFile, path: Path) -> Stored:
+    if picture.width * picture.height > MAX_PIXELS:
+        raise too_large(path)
+    # A camera's JPEG holds its preview as a second frame.
+    if (frames := getattr(picture, "n_frames", 1)) > 1 and picture.format != "MPO":
+        raise stack_error(path, (frames, picture.height, picture.width))
+    if picture.format == "JPEG2000" and picture.mode != "CMYK":
+        return from_array(imagecodecs.jpeg2k_decode(path.read_bytes(), planar=False))
+    if picture.format == "PNG" and loses_depth(picture):
+        return from_array(imagecodecs.png_decode(path.read_bytes()))
+    return replace(from_pillow(picture), lossy=picture.format in ("JPEG", "MPO", "AVIF"))
 
 
-def _not_flat(path: Path, shape: tuple[int, ...]) -> NusegError:
-    return NusegError(
-        f"{path} holds a stack of planes or channels, of shape {shape}. "
-        "Export one plane as a grey or RGB image."
+def _from_colour_space(values: np.ndarray, photometric: int) -> np.ndarray:
+    """uint8 (h, w, 3) in RGB, followed by any further channels."""
+    mode = _PILLOW_MODES.get(PHOTOMETRIC(photometric))
+    if mode is None or values.dtype.kind not in "iu":
+        raise NotImplementedError(f"colours as {PHOTOMETRIC(photometric).name} in {values.dtype}")
+    values = (values >> 8 * (values.itemsize - 1)).astype(np.uint8)
+    if photometric == PHOTOMETRIC.ICCLAB:
+        values[..., 1:3] ^= 128  # CIELAB's a and b are signed, and these are offset.
+    bands = Image.getmodebands(mode)
+    picture = Image.frombytes(mode, values.shape[1::-1], values[..., :bands].tobytes())
+    return np.dstack([from_pillow(picture).values, values[..., bands:]])
+
+
+def _failure(path: Path | str, error: Exception) -> str:
+    code = getattr(error, "errno", None)
+    if isinstance(error, MemoryError) or code == errno.ENOMEM or "out of memory" in str(error):
+        return (
+            f"Ran out of memory while reading {path}. "
+            "Close other programs, or ask for more memory if this is a job on a cluster."
+        )
+    if isinstance(error, OSError) and code not in (None, errno.EINVAL):  # EINVAL: a wild offset.
+        return f"Cannot open {path}: {error.strerror}. Check the path and its permissions."
+    if isinstance(error, NotImplementedError):
+        return f"{path} is in a form that nuseg cannot read ({error}). Export it as an RGB TIFF."
+    return (
+        f"{path} is truncated, damaged or not the kind of file its name says ({error}). "
+        "Copy or export it again."
     )

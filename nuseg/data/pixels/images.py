@@ -1,65 +1,93 @@
 """Finding and reading images of tissue."""
 
-import re
+import math
 from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
-import tifffile
 from PIL import Image
 
+from nuseg.data.pixels.colour import full_scale, to_rgb
+from nuseg.data.pixels.companions import companions
 from nuseg.data.pixels.decoding import (
-    PILLOW_FORMATS,
     Stored,
     decode,
+    from_array,
+    from_pillow,
     is_tiff,
+    loses_depth,
+    open_picture,
+    open_tiff,
     reading,
-    split_alpha,
 )
+from nuseg.data.pixels.metadata import PixelSize, pillow_pixel_size
+from nuseg.data.pixels.pyramids import holds_slide
 from nuseg.errors import NusegError
 from nuseg.support.litter import is_litter
 
-TIFF_SUFFIXES = frozenset({".tif", ".tiff"})
-IMAGE_SUFFIXES = TIFF_SUFFIXES | {".png", ".jpg", ".jpeg", ".bmp"}
+TIFF_SUFFIXES = frozenset({".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ptif", ".ptiff", ".qptiff"})
+IMAGE_SUFFIXES = (
+    TIFF_SUFFIXES
+    | {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp", ".avif"}
+    | {".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".ppm", ".pgm", ".pnm"}
+)
 SLIDE_SUFFIXES = frozenset(
-    {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi", ".dcm"}
+    {".svs", ".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi", ".dcm", ".avs"}
 )
 # From a 100x to a 4x objective. Outside lie print resolutions such as 72 dpi.
 BELIEVABLE_MPP = (0.05, 3.0)
-_SMALLEST_FLAT_SLIDE = 64_000_000
-_MICRONS_PER_UNIT = {"nm": 1e-3, "µm": 1.0, "um": 1.0, "mm": 1e3, "cm": 1e4, "inch": 25_400.0}
-_MICRON_SPELLINGS = ("micron", "microns", "μm", "\\u00B5m")
+_SQUARE_WITHIN = 0.05
 
 
 def read_image(path: Path) -> np.ndarray:
-    """A PNG, JPEG, BMP or TIFF as uint8 RGB, (H, W, 3). Transparent areas become white glass."""
-    return _stored_as_rgb(decode(Path(path)), path)
+    """An image file as uint8 RGB, (H, W, 3). Transparent areas become white glass."""
+    path = Path(path)
+    image_mpp(path)  # Refuses pixels that are not square.
+    return _shown(decode(path), path)
 
 
-def as_rgb(array: np.ndarray) -> np.ndarray:
-    """A grey, RGB or RGBA array of any depth as uint8 (H, W, 3), by the rules for files."""
-    array = np.asarray(array)
+def as_rgb(image: np.ndarray | Image.Image) -> np.ndarray:
+    """A grey, RGB or RGBA array, or any Pillow image, as uint8 (H, W, 3) by the rules for files."""
+    if isinstance(image, Image.Image):
+        path = getattr(image, "filename", "")
+        if path and loses_depth(image) and not image.tell():
+            return read_image(Path(path))
+        name = path or "The image"
+        square_mpp(pillow_pixel_size(image), name)
+        with reading(name):
+            return _shown(from_pillow(image), name)
+    array = np.asarray(image)
     flat = array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)
     if not flat or not array.size or array.dtype.kind not in "buif":
         raise NusegError(
             f"The array has shape {array.shape} and type {array.dtype}. "
             "Give numbers of shape (height, width), (height, width, 3) or (height, width, 4)."
         )
-    return _stored_as_rgb(Stored(*split_alpha(np.atleast_3d(array))), "The array")
+    return _shown(from_array(array), "The array")
 
 
 def image_mpp(path: Path) -> float | None:
     """The microns per pixel that an image's metadata states, if a microscope could give them."""
     path = Path(path)
-    with reading(path):
-        if is_tiff(path):
-            with tifffile.TiffFile(path) as tiff:
-                mpp = _tiff_mpp(tiff)
-        else:
-            with Image.open(path, formats=PILLOW_FORMATS) as image:
-                dpi = float(image.info.get("dpi", (0,))[0])
-            mpp = _MICRONS_PER_UNIT["inch"] / dpi if dpi else 0.0
-    return round(mpp, 6) if is_believable(mpp) else None
+    if is_tiff(path):
+        with open_tiff(path) as image:
+            return square_mpp(image.pixel_size, path)
+    with open_picture(path) as picture:
+        return square_mpp(pillow_pixel_size(picture), path)
+
+
+def square_mpp(stated: PixelSize | None, name: Path | str) -> float | None:
+    """The side of a square of the stated pixel's area; None if that is not believable."""
+    if stated is None:
+        return None
+    mpp = round(math.sqrt(math.prod(stated)), 6)
+    if any(map(is_believable, stated)) and max(stated) > min(stated) * (1 + _SQUARE_WITHIN):
+        raise NusegError(
+            f"{name} states pixels of {stated[0]:.4g} by {stated[1]:.4g} µm, which are not square, "
+            "so no one pixel size gives its nuclei their shapes and areas. Resample it to square "
+            "pixels or, if the file is wrong, correct its pixel size and save it again."
+        )
+    return mpp if is_believable(mpp) else None
 
 
 def is_believable(mpp: float) -> bool:
@@ -67,29 +95,19 @@ def is_believable(mpp: float) -> bool:
 
 
 def is_slide(path: Path) -> bool:
-    """True for a scanner's format, and for a tiled TIFF that is pyramidal or very large."""
+    """True for a scanner's format under any name, and for a tiled TIFF that is a whole slide."""
     path = Path(path)
-    if path.suffix.lower() not in TIFF_SUFFIXES:
-        return path.suffix.lower() in SLIDE_SUFFIXES
     try:
-        with reading(path), tifffile.TiffFile(path) as tiff:
-            first = tiff.pages.first
-            return first.is_tiled and (
-                first.imagewidth * first.imagelength >= _SMALLEST_FLAT_SLIDE
-                or tiff.series[0].is_pyramidal
-                or any(
-                    page.is_tiled and page.imagewidth < first.imagewidth
-                    for page in tiff.pages[1:3]
-                    if isinstance(page, tifffile.TiffPage)
-                )
-            )
+        return path.suffix.lower() in SLIDE_SUFFIXES or holds_slide(path)
     except NusegError:
         return False  # Reading it as an image then says what is wrong.
 
 
 def find_images(folder: Path) -> list[Path]:
-    """The images and slides directly in `folder`, by name."""
-    return find_files(folder, IMAGE_SUFFIXES | SLIDE_SUFFIXES)
+    """The images and slides directly in `folder`, by name. A slide of several files comes once."""
+    files = find_files(folder, IMAGE_SUFFIXES | SLIDE_SUFFIXES)
+    parts = companions(files)
+    return [path for path in files if path not in parts]
 
 
 def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -126,57 +144,6 @@ def rescale(array: np.ndarray, factor: float, labels: bool = False) -> np.ndarra
     return cv2.resize(array, (width, height), interpolation=interpolation)
 
 
-def _stored_as_rgb(stored: Stored, path: Path | str) -> np.ndarray:
-    if stored.palette is not None:
-        image = stored.palette[stored.values.astype(np.intp)]
-    else:
-        image = _to_bytes(stored.values, path)
-    if image.ndim == 2:
-        image = np.repeat(image[..., None], 3, axis=2)
-    if stored.alpha is not None and (alpha := _to_bytes(stored.alpha, path)).min() < 255:
-        opacity = alpha[..., None].astype(np.uint16)
-        tissue = image if stored.premultiplied else (image * opacity + 127) // 255
-        image = np.minimum(tissue + (255 - opacity), 255).astype(np.uint8)
-    return np.ascontiguousarray(image)
-
-
-def _to_bytes(values: np.ndarray, path: Path | str) -> np.ndarray:
-    """Scaled to 0-255 from the narrowest usual range that holds the brightest value.
-
-    Cameras put 10, 12 or 14 bits in a 16-bit file, and bright-field images come close to the top
-    of their range.
-    """
-    if values.dtype == np.uint8:
-        return values
-    if values.dtype == bool:
-        return values * np.uint8(255)
-    brightest = float(values.max())
-    if not np.isfinite(brightest) or values.min() < -0.5 or brightest > 65_535:
-        raise NusegError(
-            f"{path} holds values from {values.min()} to {values.max()}, which are not "
-            "brightnesses. Export it as an 8- or 16-bit image."
-        )
-    if values.dtype.kind == "f" and brightest < 1.5:
-        white = 1
-    else:
-        white = next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
-    scaled = np.multiply(values, 255 / white, dtype=np.float32)
-    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
-
-
-def _tiff_mpp(tiff: tifffile.TiffFile) -> float:
-    """Microns per pixel by the conventions of Aperio, OME, ImageJ or plain TIFF; else 0."""
-    page = tiff.pages.first
-    if aperio := re.search(r"\|\s*MPP = (\d+\.?\d*)", page.description):
-        return float(aperio[1])
-    if ome := re.search(r'PhysicalSizeX="([\d.eE+-]+)"', page.description):
-        unit = re.search(r'PhysicalSizeXUnit="(.*?)"', page.description)
-        return float(ome[1]) * _microns(unit[1] if unit else "µm")
-    pixels, units = page.tags.valueof("XResolution", (0, 1))
-    tag_unit = {2: "inch", 3: "cm", 4: "mm", 5: "µm"}.get(page.resolutionunit, "")
-    name = (tiff.imagej_metadata or {}).get("unit", tag_unit)
-    return _microns(name) * units / pixels if pixels else 0.0
-
-
-def _microns(unit: str) -> float:
-    return 1.0 if unit in _MICRON_SPELLINGS else _MICRONS_PER_UNIT.get(unit, 0.0)
+def _shown(stored: Stored, name: Path | str) -> np.ndarray:
+    with reading(name):
+        return to_rgb(stored, full_scale([stored], name))

@@ -1,16 +1,16 @@
 """Regions of a whole slide, or of an image in memory, at any pixel size."""
 
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import NoReturn, Self
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from nuseg.data.pixels.decoding import is_tiff
-from nuseg.data.pixels.images import BELIEVABLE_MPP, image_mpp, is_believable
+from nuseg.data.pixels.images import BELIEVABLE_MPP, is_believable, square_mpp
+from nuseg.data.pixels.pyramids import open_pyramid
 from nuseg.errors import NusegError
 
 # The most that one read takes from the file along a side, which bounds its memory.
@@ -28,7 +28,8 @@ class Raster(ABC):
     name: str
     size: Size
     mpp: float | None
-    _downsamples: tuple[float, ...] = (1.0,)
+    # The size of each level of the pyramid, from the largest.
+    _extents: Sequence[tuple[float, float]]
 
     def size_at(self, mpp: float | None) -> Size:
         """The size at `mpp` microns per pixel; unchanged if either pixel size is unknown."""
@@ -47,18 +48,19 @@ class Raster(ABC):
 
     def overview(self, max_side: int) -> np.ndarray:
         """A thumbnail that may be up to four times smaller, if the pyramid has that one ready."""
-        sides = (round(max(self.size) / downsample) for downsample in self._downsamples)
+        sides = (round(max(extent)) for extent in self._extents)
         return self.thumbnail(max((s for s in sides if s <= max_side < 4 * s), default=max_side))
 
     def read(self, box: Box, size: Size) -> np.ndarray:
         """uint8 (h, w, 3): `box` of the picture as if all of it had been resized to `size`."""
         shrink = self.size[0] / size[0]
+        downsamples = [self.size[0] / extent[0] for extent in self._extents]
         level = max(
             index
-            for index, downsample in enumerate(self._downsamples)
+            for index, downsample in enumerate(downsamples)
             if index == 0 or downsample <= shrink * (1 + SAME_SCALE)
         )
-        step = max(1, int(READ_SIDE * self._downsamples[level] / shrink))
+        step = max(1, int(READ_SIDE * downsamples[level] / shrink))
         left, top, right, bottom = box
         if max(right - left, bottom - top) <= step:
             return self._resampled(box, size, level)
@@ -89,7 +91,7 @@ class Raster(ABC):
     def _resampled(self, box: Box, size: Size, level: int) -> np.ndarray:
         if size == self.size:
             return self._stored(box, 0)
-        extent = np.divide(self.size, self._downsamples[level])
+        extent = np.array(self._extents[level])
         ratio = extent / size
         start, stop = ratio * box[:2], np.minimum(ratio * box[2:], extent)
         # With the filter's reach read too, a pixel is the same in every box that holds it.
@@ -114,7 +116,7 @@ class Picture(Raster):
     ) -> None:
         self.pixels, self.name = pixels, name
         self.size = (pixels.shape[1], pixels.shape[0])
-        self.mpp = mpp
+        self.mpp, self._extents = mpp, [self.size]
 
     def _stored(self, box: Box, level: int) -> np.ndarray:
         return self.pixels[box[1] : box[3], box[0] : box[2]].copy()
@@ -126,70 +128,29 @@ class Slide(Raster):
     mpp: float
 
     def __init__(self, path: Path, mpp: float | None = None) -> None:
-        import openslide
-
         self.path, self.name = path, str(path)
+        self._pyramid = pyramid = open_pyramid(path)
+        self.offset, self.size, self._extents = pyramid.offset, pyramid.size, pyramid.extents
         try:
-            self._slide = openslide.OpenSlide(path)
-        except openslide.OpenSlideError as error:
-            raise self._unreadable(error) from error
-        stated = self._slide.properties
-        width, height = self._slide.dimensions
-        self.offset = (
-            int(stated.get("openslide.bounds-x", 0)),
-            int(stated.get("openslide.bounds-y", 0)),
-        )
-        self.size = (
-            int(stated.get("openslide.bounds-width", width)),
-            int(stated.get("openslide.bounds-height", height)),
-        )
-        self._downsamples = self._slide.level_downsamples
-        self.mpp = self._stated_mpp() if mpp is None else require_believable(mpp)
+            stated = square_mpp(pyramid.pixel_size, path)
+            self.mpp = require_believable(mpp) if mpp is not None else stated or self._ask_for_mpp()
+        except NusegError:
+            self.close()
+            raise
 
     def close(self) -> None:
-        self._slide.close()
+        self._pyramid.close()
 
-    def _stated_mpp(self) -> float:
-        across, down = (
-            float(self._slide.properties.get(f"openslide.mpp-{axis}", "nan")) for axis in "xy"
-        )
-        # OpenSlide does not read the pixel size of OME and ImageJ files.
-        if not is_believable(across) and is_tiff(self.path) and (tagged := image_mpp(self.path)):
-            return tagged
-        if math.isnan(across):
-            cause = "states no pixel size"
-        elif not is_believable(across):
-            cause = f"states a pixel size of {across:.4g} µm, which no slide scanner has"
-        elif abs(down / across - 1) > SAME_SCALE:
-            cause = f"states pixels of {across:.4g} by {down:.4g} µm, which are not square"
-        else:
-            return across
+    def _stored(self, box: Box, level: int) -> np.ndarray:
+        return self._pyramid.read(level, range(box[0], box[2]), range(box[1], box[3]))
+
+    def _ask_for_mpp(self) -> NoReturn:
+        cause = "states no pixel size"
+        if stated := self._pyramid.pixel_size:
+            cause = f"states a pixel size of {stated[0]:.4g} µm, which no slide scanner has"
         raise NusegError(
             f"{self.path} {cause}. Give the microns per pixel with --mpp, or in the mpp column "
             "of samples.csv: about 0.25 for a 40x scan and 0.5 for 20x."
-        )
-
-    def _stored(self, box: Box, level: int) -> np.ndarray:
-        import openslide
-
-        left, top, right, bottom = box
-        downsample = self._downsamples[level]
-        corner = self.offset[0] + round(left * downsample), self.offset[1] + round(top * downsample)
-        try:
-            rgba = self._slide.read_region(corner, level, (right - left, bottom - top))
-        except openslide.OpenSlideError as error:
-            raise self._unreadable(error) from error
-        pixels = np.asarray(rgba)
-        if pixels[..., 3].min() < 255:
-            # What the scanner left out is transparent, and would otherwise be black tissue.
-            glass = Image.new("RGBA", rgba.size, "white")
-            pixels = np.asarray(Image.alpha_composite(glass, rgba))
-        return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB)
-
-    def _unreadable(self, error: Exception) -> NusegError:
-        return NusegError(
-            f"Cannot read the slide {self.path}: {error}. If it is damaged or was copied in part, "
-            "copy it again; if OpenSlide does not know its format, export it as a tiled TIFF."
         )
 
 

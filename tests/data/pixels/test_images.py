@@ -8,6 +8,7 @@ import tifffile
 from PIL import Image
 
 from nuseg.data.pixels.images import as_rgb, find_images, image_mpp, is_slide, read_image, rescale
+from nuseg.data.pixels.tissue import open_raster
 from nuseg.errors import NusegError
 
 RGB = np.random.default_rng(0).integers(0, 256, (21, 34, 3), np.uint8)
@@ -31,6 +32,15 @@ def png16(array):
     return lambda path: path.write_bytes(imagecodecs.png_encode(array))
 
 
+def ome(attributes):
+    xml = (
+        '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06">'
+        '<Image><Pixels DimensionOrder="XYCZT" SizeX="34" SizeY="21" SizeC="1" SizeZ="1" '
+        f'SizeT="1" {attributes}><Channel SamplesPerPixel="1"/><TiffData/></Pixels></Image></OME>'
+    )
+    return tiff(GREY, description=xml, metadata=None)
+
+
 COLOUR_FORMS = {
     "plain.png": pillow(RGB),
     "plain.bmp": pillow(RGB),
@@ -48,6 +58,15 @@ COLOUR_FORMS = {
     "16bit.png": png16(deep(RGB, 16)),
     "12bit.png": png16(deep(RGB, 12)),
     "float.tif": tiff(RGB / np.float32(255), photometric="rgb"),
+    "lossless.webp": pillow(RGB, lossless=True),
+    "lossless.jp2": pillow(RGB),
+    "codestream.j2k": pillow(RGB),
+    "12bit.jp2": lambda path: path.write_bytes(imagecodecs.jpeg2k_encode(deep(RGB, 12), level=0)),
+    "plain.ppm": pillow(RGB),
+    "big.btf": tiff(RGB, bigtiff=True),
+    "big.tf8": tiff(RGB, bigtiff=True),
+    "a_page_a_row.tif": tiff(RGB.astype(np.float64), photometric="minisblack"),
+    "cmyk_16bit.tif": tiff(deep(255 - OPAQUE, 16), photometric="separated"),
     "png_in_disguise.jpg": pillow(RGB, format="PNG"),
     "png_in_disguise.tif": pillow(RGB, format="PNG"),
 }
@@ -59,6 +78,8 @@ GREY_FORMS = {
     "one_channel.tif": tiff(GREY[..., None]),
     "one_plane.tif": tiff(GREY[None]),
     "white_is_zero.tif": tiff(255 - GREY, photometric="miniswhite"),
+    "white_is_zero_12bit.tif": tiff(4095 - deep(GREY, 12), photometric="miniswhite"),
+    "palette.gif": pillow(GREY),
     "palette.png": lambda path: Image.fromarray(GREY).convert("P").save(path),
     "palette.tif": lambda path: Image.fromarray(GREY).convert("P").save(path),
 }
@@ -67,6 +88,7 @@ GREY_FORMS = {
 @pytest.mark.parametrize("name", COLOUR_FORMS)
 def test_every_form_of_a_colour_image_gives_the_same_pixels(tmp_path, name):
     COLOUR_FORMS[name](tmp_path / name)
+    assert find_images(tmp_path) == [tmp_path / name]
     image = read_image(tmp_path / name)
     assert image.flags.writeable
     np.testing.assert_array_equal(image, RGB, strict=True)
@@ -162,11 +184,35 @@ def test_an_image_past_the_limit_is_refused_from_its_header(tmp_path, side):
         ("a.ome.tif", tiff(RGB, metadata={"PhysicalSizeX": 0.46}), 0.46),
         ("a.ome.tif", tiff(RGB, metadata={"PhysicalSizeX": 230, "PhysicalSizeXUnit": "nm"}), 0.23),
         ("a.tif", tiff(RGB, description="Aperio Image|AppMag = 20|MPP = 0.4990"), 0.499),
+        ("a.tif", tiff(RGB, description="Aperio Image|MPP = 0,2520|Left = 3"), 0.252),
+        ("a.tif", ome('PhysicalSizeX="0.3" PhysicalSizeXUnit="&#181;m"'), 0.3),
+        ("a.tif", ome("PhysicalSizeX='3e-1' PhysicalSizeXUnit='&#x3bc;m'"), 0.3),
+        ("a.tif", ome('PhysicalSizeX="3e-7" PhysicalSizeXUnit="m"'), 0.3),
+        ("a.tif", ome('PhysicalSizeX="1" PhysicalSizeXUnit="pixel"'), None),
+        ("a.tif", ome('PhysicalSizeX="0.25" PhysicalSizeY="0.2601"'), 0.255),
+        ("a.tif", tiff(RGB, imagej=True, resolution=(2, 2), metadata={"unit": r"\u00B5m"}), 0.5),
+        ("a.png", pillow(RGB, dpi=(72, 96)), None),
     ],
 )
 def test_only_a_believable_pixel_size_is_taken_from_metadata(tmp_path, name, write, expected):
     write(tmp_path / name)
     assert image_mpp(tmp_path / name) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.png", pillow(RGB, dpi=(101_600, 69_000))),
+        ("a.tif", tiff(RGB, resolution=(4e4, 2.7e4), resolutionunit="centimeter")),
+        ("a.tif", ome('PhysicalSizeX="0.25" PhysicalSizeY="370" PhysicalSizeYUnit="nm"')),
+        ("a.tif", tiff(RGB, imagej=True, resolution=(4, 2.7), metadata={"unit": "um"})),
+    ],
+)
+def test_pixels_that_are_not_square_are_refused_even_with_a_pixel_size(tmp_path, name, write):
+    write(tmp_path / name)
+    for read in (image_mpp, read_image, lambda path: open_raster(path, 0.25)):
+        with pytest.raises(NusegError, match=rf"{name} .* 0\.25 by 0\.3[67].*not square"):
+            read(tmp_path / name)
 
 
 def test_a_tiff_is_a_slide_only_if_it_is_a_pyramid(tmp_path):

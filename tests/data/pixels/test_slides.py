@@ -3,7 +3,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import openslide
 import pytest
 import tifffile
 from PIL import Image
@@ -63,26 +62,12 @@ def test_a_thumbnail_comes_from_the_pyramid(tmp_path):
         assert np.array_equal(slide.overview(600), small)
 
 
-def test_coordinates_start_at_the_bounds_box_and_what_was_not_scanned_is_white(
-    tmp_path, monkeypatch
-):
-    bounds = {"x": 100, "y": 40, "width": 600, "height": 300}
-    stated = {f"openslide.bounds-{key}": str(value) for key, value in bounds.items()}
-    monkeypatch.setattr(openslide.OpenSlide, "properties", stated)
-    pixels = texture(640, 480)
-    with open_slide(write_slide(tmp_path / "s.tif", pixels), mpp=0.25) as slide:
-        assert (slide.size, slide.mpp, slide.offset) == ((600, 300), 0.25, (100, 40))
-        region = slide.region((0, 0, 600, 300))
-    assert np.array_equal(region[:, :540], pixels[40:340, 100:])
-    assert (region[:, 540:] == 255).all()
-
-
-@pytest.mark.parametrize(
-    ("resolution", "cause"), [((28.3, 28.3), "no slide scanner"), ((20_000, 40_000), "not square")]
-)
-def test_a_doubtful_pixel_size_asks_for_the_real_one(tmp_path, resolution, cause):
-    with pytest.raises(NusegError, match=rf"s\.tif .*{cause}.*--mpp"):
-        open_slide(write_slide(tmp_path / "s.tif", texture(256, 256), resolution=resolution))
+def test_a_doubtful_pixel_size_asks_for_the_real_one(tmp_path):
+    path = write_slide(tmp_path / "s.tif", texture(256, 256), resolution=(28.3, 28.3))
+    with pytest.raises(NusegError, match=r"s\.tif .*no slide scanner.*--mpp"):
+        open_slide(path)
+    with open_slide(path, 0.3) as slide:
+        assert slide.mpp == 0.3
 
 
 def test_a_real_aperio_slide():
