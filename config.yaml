@@ -16,6 +16,9 @@ settings: {}
 
 labelled_pcts: [10, 25, 50, 75]
 
+# The target `tune` gives every method this many trials. Those that need target labels get this share.
+tuning: {trials: 5, labelled_pct: 25}
+
 # What one training asks for; runtime is in minutes. A retry asks for more memory and time.
 # gpu is the request to a cluster: a local job takes a GPU whenever the machine has one.
 resources:
@@ -69,6 +72,7 @@ recipes:
     leaderboard_pairs:    # without this key, the leaderboard has the recipe's pairs
       [[monuseg, tnbc], [tnbc, monuseg], [monuseg, nuinsseg], [nuinsseg, monuseg],
        [tnbc, nuinsseg], [nuinsseg, tnbc]]
+    tuning_pairs: [[monuseg, tnbc], [tnbc, nuinsseg], [nuinsseg, monuseg]]   # likewise
     repeats: 3
     steps: 600
     batch: 4

@@ -22,6 +22,12 @@ def cell(
     backbone: Annotated[str, typer.Option(help="The row's backbone, as in config.yaml.")] = "",
     labelled_pct: Annotated[int, typer.Option(help="Percent of target images with labels.")] = 0,
     repeat: Annotated[int, typer.Option(min=0, help="Sets the fold and the seed.")] = 0,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="NAME=VALUE", help="Change a setting, in a run beside the grid's."
+        ),
+    ] = None,
     recipe: Annotated[str | None, typer.Option(help="demo, fast or paper.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's.")] = None,
     results: Annotated[str | None, typer.Option(help="In place of results/.")] = None,
@@ -37,23 +43,28 @@ def cell(
     ] = None,
 ) -> None:
     """Train and score one cell of the grid: a row of a table, in one direction and repeat."""
-    from nuseg.runs.running import find_cell, needs_training, prepare_data
     from nuseg.specs.layout import Layout
+    from nuseg.specs.records import needs_training
     from nuseg.specs.runs import Run
 
+    if spec and settings:
+        raise typer.BadParameter("--spec holds the run's settings, so it takes no --set.")
     if spec:
         run, layout = Run.from_json(spec), Layout(root)
     elif source and target and method:
-        from nuseg.plan.config import load_config
+        from nuseg.plan.config import load_config, parse_settings
         from nuseg.plan.grid import Grid
         from nuseg.plan.overlaps import require_apart
         from nuseg.plan.rows import Row
+        from nuseg.runs.running import find_cell, prepare_data, with_settings
 
         given = {"recipe": recipe, "steps": steps, "results": results}
-        grid = Grid(load_config({key: value for key, value in given.items() if value}))
+        overrides = {key: value for key, value in given.items() if value}
+        grid = Grid(load_config({**overrides, "methods": None}))
         require_apart(grid)
         row = Row(method, variant, backbone, labelled_pct)
-        run, layout = find_cell(grid, row, source, target, repeat).run, grid.layout
+        found = find_cell(grid, row, source, target, repeat)
+        run, layout = with_settings(grid, found, parse_settings(settings or ())), grid.layout
         prepare_data(grid, run)
     else:
         raise typer.BadParameter("Give --source, --target and --method.")
@@ -66,4 +77,4 @@ def cell(
         from nuseg.runs.scoring import score_run
 
         score_run(run, layout)
-        typer.echo(f"Scores are in {layout.run(run).scores}.")
+        typer.echo(f"Scores are in {layout.run(run).path}.")

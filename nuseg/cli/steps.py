@@ -1,5 +1,6 @@
 """Steps that only the workflow's rules run, as `python -m nuseg.cli.steps`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -35,6 +36,16 @@ def collect(spec: str, root: Path, masks: Path) -> None:
     from nuseg.runs import outside
 
     outside.collect(Run.from_json(spec), Layout(root), masks)
+
+
+@app.command()
+def choose_settings(config_json: str) -> None:
+    """Tabulate the finished trials, and choose each method's settings."""
+    from nuseg.plan.config import load_config
+    from nuseg.plan.grid import Grid
+    from nuseg.runs.choices import write_choices
+
+    write_choices(Grid(load_config(json.loads(config_json))))
 
 
 @app.command()

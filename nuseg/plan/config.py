@@ -1,48 +1,82 @@
 """The settings of a run: the bundled config.yaml, the user's own, then any overrides."""
 
+import difflib
+import logging
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from nuseg.errors import NusegError, unknown_name
-from nuseg.plan.documents import read_yaml, require_valid, typed
+from nuseg.plan.documents import read_value, read_yaml, validated
+from nuseg.plan.fields import ConfigFile
 from nuseg.plan.rows import table_rows
-from nuseg.specs.catalogue import Card, all_cards
+from nuseg.specs.catalogue import Card, all_cards, find_method, method_files
 from nuseg.specs.code_files import architectures, built_in_datasets
 from nuseg.support.locations import BUNDLED
+
+log = logging.getLogger(__name__)
 
 Config = dict[str, Any]
 Pair = tuple[str, str]
 
-SCHEMA = BUNDLED / "workflow" / "schemas" / "config.schema.yaml"
 KIRC_PAIRS = (("kirc", "tnbc"), ("tnbc", "kirc"))
 KIRC_RECIPES = ("fast", "paper")
+OTHER_PAIRS = ("leaderboard_pairs", "tuning_pairs")
 
 
-def load_config(overrides: Config | None = None) -> Config:
-    """The checked config. A mistake's message names the file or override that made it."""
-    files = dict.fromkeys([BUNDLED / "config.yaml", Path("config.yaml").resolve()])
-    layers = {str(file): read_yaml(file) for file in files if file.is_file()}
+def load_config(overrides: Config | None = None, *, for_training: bool = False) -> Config:
+    """The checked config. A mistake's message names the file or override that made it.
+
+    A single training may run in any project's folder. So `for_training` passes over a config.yaml
+    that is another program's, and checks no table, data set or unused file in baselines/.
+    """
+    bundled, own = BUNDLED / "config.yaml", Path("config.yaml").resolve()
+    config = _with_layer({}, read_yaml(bundled), str(bundled))
+    if own != bundled and own.is_file():
+        try:
+            config = _with_layer(config, read_yaml(own), str(own))
+        except NusegError:
+            if not for_training or _is_meant_for_nuseg(own):
+                raise
+            log.info("Not using %s, which is not a config of nuseg.", own)
     if overrides:
-        layers["Given on the command line"] = overrides
-    schema = read_yaml(SCHEMA)
-    config: Config = {}
-    for origin, layer in layers.items():
-        config = merged(config, _own_pairs_lead(typed(layer, schema, schema)))
-        require_valid(config, schema, origin)
+        config = _with_layer(config, overrides, "Given on the command line")
     try:
-        _require_known_names(config)
+        _require_known_recipes(config)
+        if for_training:
+            _require_known_settings(config, {})
+        else:
+            _require_known_datasets(config)
+            _require_known_rows(config)
     except NusegError as error:
         raise NusegError(f"In config.yaml or on the command line: {error}") from error
     return config
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    """A method's settings from the values of `--set NAME=VALUE`, each read as in config.yaml."""
+    settings = {}
+    for assignment in assignments:
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (name and equals and value):
+            raise NusegError(f"--set '{assignment}' is not NAME=VALUE. Write it as in beta=0.05.")
+        if name in settings:
+            raise NusegError(f"--set gives '{name}' twice. Give it once.")
+        settings[name] = read_value(value)
+    return settings
 
 
 def merged(base: Config, changes: Config) -> Config:
     """Mappings merge; anything else, lists included, is replaced.
 
     So is a backbone that names its architecture, since another's options would not fit it.
+    A heading with nothing under it changes nothing.
     """
     result = dict(base)
     for key, value in changes.items():
+        if value is None and isinstance(base.get(key), dict):
+            continue
         both_mappings = isinstance(value, dict) and isinstance(base.get(key), dict)
         merges = both_mappings and "architecture" not in value
         result[key] = merged(base[key], value) if merges else value
@@ -58,8 +92,11 @@ def pairs_of(config: Config, recipe: str) -> list[Pair]:
 
 
 def leaderboard_pairs_of(config: Config, recipe: str) -> list[Pair]:
-    pairs = config["recipes"][recipe].get("leaderboard_pairs") or pairs_of(config, recipe)
-    return list(dict.fromkeys((source, target) for source, target in pairs))
+    return _other_pairs(config, recipe, "leaderboard_pairs")
+
+
+def tuning_pairs_of(config: Config, recipe: str) -> list[Pair]:
+    return _other_pairs(config, recipe, "tuning_pairs")
 
 
 def paired_datasets(config: Config) -> list[str]:
@@ -67,7 +104,8 @@ def paired_datasets(config: Config) -> list[str]:
     pairs = [
         pair
         for recipe in config["recipes"]
-        for pair in pairs_of(config, recipe) + leaderboard_pairs_of(config, recipe)
+        for listed in (pairs_of, leaderboard_pairs_of, tuning_pairs_of)
+        for pair in listed(config, recipe)
     ]
     return list(dict.fromkeys(name for pair in pairs for name in pair))
 
@@ -77,40 +115,68 @@ def dataset_folders(config: Config) -> dict[str, Path]:
     return {name: Path(path).expanduser() for name, path in config["datasets"].items() if path}
 
 
-def _own_pairs_lead(layer: Config) -> Config:
-    """Whoever names their own `pairs` gets a leaderboard of those, unless they name its too."""
+def _other_pairs(config: Config, recipe: str, key: str) -> list[Pair]:
+    pairs = config["recipes"][recipe].get(key) or pairs_of(config, recipe)
+    return list(dict.fromkeys((source, target) for source, target in pairs))
+
+
+def _with_layer(config: Config, layer: Config, origin: str) -> Config:
+    # Whoever names their own `pairs` gets those everywhere, unless they name the others too.
     recipes = layer.get("recipes")
-    for recipe in recipes.values() if isinstance(recipes, dict) else ():
-        if isinstance(recipe, dict) and "pairs" in recipe:
-            recipe.setdefault("leaderboard_pairs", None)
-    return layer
+    follow = {
+        name: dict.fromkeys(OTHER_PAIRS)
+        for name, recipe in (recipes.items() if isinstance(recipes, dict) else ())
+        if isinstance(recipe, dict) and "pairs" in recipe
+    }
+    return validated(ConfigFile, merged(merged(config, {"recipes": follow}), layer), origin)
 
 
-def _require_known_names(config: Config) -> None:
-    recipes = config["recipes"]
+def _is_meant_for_nuseg(file: Path) -> bool:
+    """Whether a file that is no valid config has nuseg's own words, or only keys like nuseg's.
+
+    It goes by the text, since a config of nuseg's with a stray tab is no YAML at all.
+    """
+    text = file.read_bytes().decode(errors="ignore").replace("\0", "").lstrip("\ufeff")
+    keys = re.findall(r'(?:^|")([\w-]+)"? *:', text, re.MULTILINE)
+    meant = [
+        difflib.get_close_matches(key.lower(), ConfigFile.model_fields, 1, 0.75) for key in keys
+    ]
+    like = {key for match in meant for key in match}
+    # Such a name as `fda` could be any project's, unless it is under `settings`.
+    names = {name for name in method_files() if "_" in name or "settings" in like}
+    named = names.intersection(re.findall(r"\w+", text)) or like & {"recipe", "recipes"}
+    return bool(named or (all(meant) and like & {"steps", "settings"}))
+
+
+def _require_known_recipes(config: Config) -> None:
+    recipes, known = config["recipes"], architectures()
     for name in (config["recipe"], *config["resources"]):
         if name not in recipes:
             raise unknown_name("recipe", name, recipes)
-    _require_known_datasets(config)
-
-    cards = all_cards()
-    for name in config["methods"] or []:
-        _card(name, cards)
-    for section in (config, *recipes.values()):
-        for name, settings in section.get("settings", {}).items():
-            _card(name, cards).changed(settings)
-    for rows in table_rows(config, cards).values():
-        for row in rows:
-            cards[row.trained_as or row.method].changed(row.settings)
-            backbones = recipes[config["recipe"]]["backbones"]
-            if row.backbone and row.backbone not in backbones:
-                raise unknown_name("backbone", row.backbone, backbones)
-
-    known = architectures()
     for recipe in recipes.values():
         for backbone in recipe["backbones"].values():
             if backbone["architecture"] not in known:
                 raise unknown_name("architecture", backbone["architecture"], known)
+
+
+def _require_known_settings(config: Config, cards: dict[str, Card]) -> None:
+    for section in (config, *config["recipes"].values()):
+        for name, settings in section.get("settings", {}).items():
+            (cards.get(name) or find_method(name)).changed(settings)
+
+
+def _require_known_rows(config: Config) -> None:
+    cards = all_cards()
+    for name in config["methods"] or []:
+        if name not in cards:
+            raise unknown_name("method", name, cards)
+    _require_known_settings(config, cards)
+    backbones = config["recipes"][config["recipe"]]["backbones"]
+    for rows in table_rows(config, cards).values():
+        for row in rows:
+            cards[row.trained_as or row.method].changed(row.settings)
+            if row.backbone and row.backbone not in backbones:
+                raise unknown_name("backbone", row.backbone, backbones)
 
 
 def _require_known_datasets(config: Config) -> None:
@@ -131,9 +197,3 @@ def _require_known_datasets(config: Config) -> None:
             f"Data set '{unused[0]}' is in no recipe's pairs, so nothing would run on it. Add a "
             f"pair such as [monuseg, {unused[0]}]. Only the name 'kirc' joins them by itself."
         )
-
-
-def _card(name: str, cards: dict[str, Card]) -> Card:
-    if name not in cards:
-        raise unknown_name("method", name, cards)
-    return cards[name]

@@ -1,24 +1,31 @@
-"""YAML as people write it, and its check against a JSON schema in words they can act on."""
+"""YAML as people write it, and its check against a model in words that they can act on."""
 
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
-from jsonschema import Draft202012Validator, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError, model_validator
 
 from nuseg.errors import NusegError, unknown_name
 
-Schema = dict[str, Any]
-
-_TYPE_WORDS = {
-    "array": "a list such as [a, b]",
-    "boolean": "true or false",
-    "integer": "a whole number",
-    "null": "null",
-    "number": "a number such as 0.001",
-    "object": "a mapping of `key: value` lines",
-    "string": "text",
+_MAPPING = "a mapping of `key: value` lines"
+_WANTED = {
+    "bool_type": "true or false",
+    "dict_type": _MAPPING,
+    "finite_number": "a number such as 0.001",
+    "float_type": "a number such as 0.001",
+    "int_type": "a whole number",
+    "list_type": "a list such as [a, b]",
+    "model_type": _MAPPING,
+    "string_type": "text",
+    "too_short": "at least one item",
+}
+_LIMITS = {
+    "greater_than": "is not above",
+    "greater_than_equal": "is less than the minimum of",
+    "less_than_equal": "is greater than the maximum of",
 }
 
 
@@ -60,83 +67,101 @@ def read_yaml(file: Path) -> dict[str, Any]:
     return document or {}
 
 
-def typed(value: Any, schema: Schema, root: Schema) -> Any:
-    """`value` in the types that `schema` asks for, where only its spelling differs.
-
-    Snakemake's --config gives every nested value as text, and people write one item for a list.
-    """
-    schema = _resolved(schema, root)
-    types = _types(schema)
-    if isinstance(value, dict):
-        children = {str(key): _resolved(_property(schema, key), root) for key in value}
-        return {
-            str(key): typed(item, children[str(key)], root)
-            for key, item in value.items()
-            # A heading with nothing under it changes nothing.
-            if item is not None or _types(children[str(key)]) != ["object"]
-        }
-    if isinstance(value, list):
-        return [typed(item, schema.get("items", {}), root) for item in value]
-    if isinstance(value, str):
-        scalar = _scalar(value)
-        if "string" not in types or (scalar is None and "null" in types):
-            value = scalar
-    if "array" in types and "string" not in types and value is not None:
-        items = value.replace(",", " ").split() if isinstance(value, str) else [value]
-        return typed(items, schema, root)
-    if "integer" in types and isinstance(value, float) and value.is_integer():
-        return int(value)
-    return str(value) if "string" in types and type(value) is int else value
-
-
-def require_valid(document: dict[str, Any], schema: Schema, origin: str) -> None:
-    """Raise an error that names every problem of `document`, which came from `origin`."""
-    errors = sorted(Draft202012Validator(schema).iter_errors(document), key=lambda e: e.json_path)
-    problems = dict.fromkeys(f"{origin}: {text}" for error in errors for text in _explained(error))
-    if problems:
-        raise NusegError("\n".join(problems))
-
-
-def _explained(error: ValidationError) -> list[str]:
-    place = error.json_path.removeprefix("$").removeprefix(".")
-    under = f" (under {place})" if place else ""
-    schema: Any = error.schema
-    value: Any = error.instance
-    match error.validator:
-        case "additionalProperties":
-            unknown = [key for key in value if key not in schema["properties"]]
-            return [str(unknown_name(f"key{under}", key, schema["properties"])) for key in unknown]
-        case "required":
-            missing = ", ".join(key for key in schema["required"] if key not in value)
-            return [f"{place or 'The file'} lacks {missing}. Add each."]
-        case "enum":
-            return [str(unknown_name(place, value, schema["enum"]))]
-        case "type" if "description" not in schema:
-            wanted = " or ".join(_TYPE_WORDS[kind] for kind in _types(schema))
-            return [f"{place} is {'empty' if value is None else repr(value)}. Give {wanted}."]
-    if "description" in schema:
-        return [f"{value!r}{under} is not allowed. {schema['description']}"]
-    return [f"{place}: {error.message}."]
-
-
-def _scalar(text: str) -> Any:
-    if text.strip().lower() in ("", "null"):
-        return None
+def read_value(text: str) -> Any:
+    """What `text` would be after a colon in a file, or the text itself if that is nothing."""
     try:
-        value = yaml.load(text, _Loader)
+        return yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError):
         return text
-    return value if isinstance(value, bool | int | float) else text
 
 
-def _resolved(schema: Schema, root: Schema) -> Schema:
-    return root["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+def as_values(value: Any) -> Any:
+    """With numbers, true, false and null in place of text that spells them.
+
+    Snakemake's --config gives every nested value as text, and people quote numbers.
+    """
+    if isinstance(value, dict):
+        return {key: as_values(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(as_values, value))
+    if not isinstance(value, str) or _is_null(value):
+        return None if _is_null(value) else value
+    read = read_value(value)
+    return read if isinstance(read, bool | int | float) else value
 
 
-def _property(schema: Schema, key: str) -> Schema:
-    return schema.get("properties", {}).get(key) or schema.get("additionalProperties") or {}
+def as_list(value: Any) -> Any:
+    """People write one item, or several with commas, for a list."""
+    if _is_null(value) or isinstance(value, list | dict):
+        return None if _is_null(value) else value
+    return value.replace(",", " ").split() if isinstance(value, str) else [value]
 
 
-def _types(schema: Schema) -> list[str]:
-    kinds = schema.get("type", [])
-    return [kinds] if isinstance(kinds, str) else kinds
+def as_mapping(value: Any) -> Any:
+    return {} if value is None else value
+
+
+def _is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() in ("", "null"))
+
+
+def _typed(value: Any) -> Any:
+    value = value if isinstance(value, list) else as_values(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Typed = BeforeValidator(_typed)
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+OptionalText = Annotated[Text | None, BeforeValidator(lambda v: None if _is_null(v) else v)]
+
+
+class _UnknownKeys(ValueError):
+    """Its arguments are the unknown keys and the known ones."""
+
+
+class Section(BaseModel, extra="forbid", strict=True, allow_inf_nan=False):
+    """A mapping with fixed keys. Strict, since pydantic would otherwise take `true` for 1."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        closed = isinstance(given, dict) and cls.model_config["extra"] == "forbid"
+        if closed and (unknown := [key for key in given if key not in cls.model_fields]):
+            raise _UnknownKeys(unknown, list(cls.model_fields))
+        return given
+
+
+def validated(model: type[Section], document: dict[str, Any], origin: str) -> dict[str, Any]:
+    """`document` in the model's types, or an error that names its problems and their `origin`."""
+    try:
+        return model.model_validate(document).model_dump(exclude_unset=True)
+    except ValidationError as invalid:
+        errors = invalid.errors()
+    problems = [text for error in errors for text in _explained(error, errors)]
+    raise NusegError("\n".join(f"{origin}: {text}" for text in dict.fromkeys(problems)))
+
+
+def _explained(error: Mapping[str, Any], errors: list[Any]) -> Iterator[str]:
+    kind, path, value, facts = error["type"], error["loc"], error["input"], error.get("ctx", {})
+    place = _place(path[:-2] if path[-1:] == ("[key]",) else path)
+    under = f" (under {place})" if place else ""
+    if isinstance(cause := facts.get("error"), _UnknownKeys):
+        yield from (str(unknown_name(f"key{under}", key, cause.args[1])) for key in cause.args[0])
+    elif cause:
+        yield f"{value!r}{under} is not allowed. {cause}"
+    elif kind == "missing":
+        keys = [e["loc"][-1] for e in errors if e["type"] == kind and e["loc"][:-1] == path[:-1]]
+        yield f"{_place(path[:-1]) or 'The file'} lacks {', '.join(keys)}. Add each."
+    elif kind == "literal_error":
+        yield str(unknown_name(place, value, re.findall("'(.*?)'", facts["expected"])))
+    elif kind in _LIMITS:
+        yield f"{place}: {value} {_LIMITS[kind]} {next(iter(facts.values())):g}."
+    elif kind in _WANTED:
+        yield f"{place} is {'empty' if value is None else repr(value)}. Give {_WANTED[kind]}."
+    else:
+        yield f"{place}: {error['msg']}."
+
+
+def _place(path: tuple[int | str, ...]) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
+    return "".join(parts).removeprefix(".")

@@ -13,7 +13,9 @@ from nuseg.plan.config import dataset_folders
 from nuseg.plan.grid import Grid
 from nuseg.plan.inventory import inventory
 from nuseg.plan.machine import Request
+from nuseg.plan.trials import trials_of
 from nuseg.specs.code_files import code_digest, dataset_code, reporting_code, training_code
+from nuseg.specs.records import differences
 from nuseg.specs.runs import Run
 from nuseg.support.locations import BUNDLED, PACKAGE
 
@@ -27,6 +29,7 @@ class Jobs:
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         self.runs = grid.runs()
+        self.trials = {trial.run.name: trial.run for trial in trials_of(grid)}
         self.results = grid.layout.root.parent
         self._folders = dataset_folders(grid.config)
         self._code: dict[tuple[str, str], str] = {}
@@ -36,12 +39,11 @@ class Jobs:
         by_recipe = self.grid.config["resources"]
         return Request(**by_recipe["fast"] | by_recipe.get(self.grid.recipe_name, {}))
 
+    def run(self, name: str) -> Run:
+        return self.runs.get(name) or self.trials[name]
+
     def dataset_source(self, name: str) -> str:
-        """What `nuseg fetch` is given. The dot keeps a folder from passing for a built-in set."""
-        if name not in self._folders:
-            return name
-        folder = self._folders[name]
-        return str(folder) if folder.is_absolute() else f"./{folder}"
+        return folder_argument(self._folders[name]) if name in self._folders else name
 
     def dataset_state(self, name: str) -> str:
         """Changes with the code that prepares it, and with a user's own images and masks."""
@@ -52,7 +54,7 @@ class Jobs:
                 f"datasets.{name} is {self._folders[name]}, which is not a folder. "
                 "Correct the path, which counts from the working folder."
             )
-        return code_digest(dataset_code(None)) + self.content([self._folders[name]])
+        return folder_state(self._folders[name], self.results)
 
     def content(self, paths: Iterable[Path]) -> str:
         """Changes with these files and folders, of those that exist yet."""
@@ -64,6 +66,10 @@ class Jobs:
         if key not in self._code:
             self._code[key] = code_digest(training_code(run.training))
         return self._code[key]
+
+    def differences(self, run: Run) -> list[str]:
+        """In what a finished training's own record departs from this plan."""
+        return differences(run, self.grid.layout, self.training_state(run))
 
     @cached_property
     def reporting_state(self) -> str:
@@ -88,6 +94,15 @@ class Jobs:
     def splits(self, runs: dict[str, Run]) -> list[Path]:
         names = sorted({name for run in runs.values() for name in run.datasets})
         return [self.grid.layout.split(name) for name in names]
+
+
+def folder_argument(folder: Path) -> str:
+    """What `nuseg fetch` is given. The dot keeps a folder from passing for a built-in set."""
+    return str(folder) if folder.is_absolute() else f"./{folder}"
+
+
+def folder_state(folder: Path, results: Path) -> str:
+    return code_digest(dataset_code(None)) + inventory([folder], results, _LARGEST_TILE_BYTES)
 
 
 def shell_functions(python: str) -> str:

@@ -23,7 +23,7 @@ class Fold:
             self.split = source_split(self.dataset, run.split)
         self.train = self._samples(self.split.train)
         self.validation = self._samples(self.split.scored_validation)
-        self.test = self._samples(self.split.test)
+        self.test = [] if run.trial else self._samples(self.split.test)
 
     def _samples(self, names: Iterable[str]) -> list[Sample]:
         wanted = set(names)

@@ -7,21 +7,17 @@ from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
-from nuseg.data.labels.reading import find_masks, read_mask
+from nuseg.data.labels.reading import find_masks, read_mask, write_labels
 from nuseg.data.pixels.images import read_image
 from nuseg.data.samples import Sample
 from nuseg.data.sets.pairing import pair
 from nuseg.data.sets.survey import refuse
-from nuseg.errors import NusegError
 from nuseg.runs.fold import Fold, mask_of
 from nuseg.specs.layout import Layout
 from nuseg.specs.runs import SELECTIONS, Run
 from nuseg.support.atomic import atomic_path
-
-MOST_NUCLEI = 2**16 - 1
 
 
 def hand_over(run: Run, layout: Layout, task: Path) -> None:
@@ -32,7 +28,9 @@ def hand_over(run: Run, layout: Layout, task: Path) -> None:
             _copy((sample.image for sample in samples), draft / name / "images")
             _copy(map(mask_of, samples), draft / name / "masks")
         _copy((sample.image for sample in target.train), draft / "target" / "images")
-        _copy((sample.image for sample in target.test), draft / "test" / "images")
+        _copy(
+            (sample.image for sample in target.test + target.validation), draft / "test" / "images"
+        )
         facts = {"source": run.source, "target": run.target, "seed": run.training.seed}
         facts |= {"source_mpp": source.facts["mpp"], "target_mpp": target.facts["mpp"]}
         (draft / "task.json").write_text(json.dumps(facts, indent=2) + "\n")
@@ -44,23 +42,28 @@ def collect(run: Run, layout: Layout, masks: Path) -> None:
     It offers one model, so every selection rule gets the same masks.
     """
     folds = {name: Fold(layout, run, name) for name in run.datasets}
-    test = folds[run.target].test
-    pairing = pair([sample.image for sample in test], find_masks(masks))
+    target = folds[run.target]
+    asked = target.test + target.validation
+    pairing = pair([sample.image for sample in asked], find_masks(masks))
     missing = [
         f"{masks} holds no mask for the test image {sample.name}. Write one, even if it is empty."
-        for sample in test
+        for sample in asked
         if sample.image not in pairing.masks
     ]
     refuse(run.name, pairing.problems + missing)
-    predictions = {s.name: _as_prediction(pairing.masks[s.image], s) for s in test}
 
     folder = layout.run(run)
     with atomic_path(folder.trained) as draft:
-        for readout, selection in product(run.readouts, SELECTIONS):
-            place = draft / folder.predictions(readout, selection).relative_to(folder.trained)
-            place.mkdir(parents=True)
-            for name, prediction in predictions.items():
-                prediction.save(place / f"{name}.tif")
+        for samples, places in (
+            (target.test, [folder.predictions(r, s) for r, s in product(run.readouts, SELECTIONS)]),
+            (target.validation, list(map(folder.validation_predictions, run.readouts))),
+        ):
+            first, *others = (draft / place.relative_to(folder.trained) for place in places)
+            first.mkdir(parents=True)
+            for sample in samples:
+                _file(pairing.masks[sample.image], sample, first / f"{sample.name}.tif")
+            for other in others:
+                shutil.copytree(first, other)
         checksums = {name: fold.facts["checksum"] for name, fold in folds.items()}
         record = {"outside": True, "run": asdict(run), "data": checksums}
         (draft / folder.provenance.name).write_text(json.dumps(record, indent=2) + "\n")
@@ -73,10 +76,10 @@ def _copy(files: Iterable[Path], folder: Path) -> None:
         shutil.copyfile(file, folder / file.name)
 
 
-def _as_prediction(mask: Path, sample: Sample) -> Image.Image:
+def _file(mask: Path, sample: Sample, out: Path) -> None:
+    """A binary mask stays one, so that scoring splits it into nuclei."""
     labels, has_instances = read_mask(mask, read_image(sample.image).shape)
-    if not has_instances:
-        return Image.fromarray(labels > 0)
-    if labels.max() > MOST_NUCLEI:
-        raise NusegError(f"{mask} holds over {MOST_NUCLEI:,} nuclei. Use smaller test images.")
-    return Image.fromarray(labels.astype(np.uint16))
+    if has_instances:
+        write_labels(out, labels)
+    else:
+        Image.fromarray(labels > 0).save(out)

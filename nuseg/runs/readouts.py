@@ -42,6 +42,13 @@ class Evaluation:
         return replace(self.trained.model(step), standardise=self.standardisers[dataset])
 
     def write_predictions(self, folder: RunFolder) -> None:
+        """The target's validation images by the final weights, and the test fold by each rule's."""
+        last = self.run.training.recipe.steps
+        for readout in self.run.readouts:
+            samples = self.folds[readout.dataset].validation
+            self._predict(readout, last, samples, folder.validation_predictions(readout))
+        if self.run.trial:
+            return
         iou = {name: self._validate(name) for name in self.folds}
         lines = [f"{step},{name},{iou[name][step]:.6f}\n" for name in iou for step in iou[name]]
         write_text(folder.validation, "".join(["step,dataset,iou\n", *lines]))
@@ -54,7 +61,7 @@ class Evaluation:
                     with atomic_path(out) as draft:
                         shutil.copytree(written[step], draft)
                 else:
-                    self._predict(readout, step, out)
+                    self._predict(readout, step, self.folds[readout.dataset].test, out)
                     written[step] = out
 
     def write_illustrations(self, folder: RunFolder) -> None:
@@ -88,9 +95,9 @@ class Evaluation:
             iou[step] = fmean(_iou(number_nuclei(model, image), truth) for image, truth in pairs)
         return iou
 
-    def _predict(self, readout: Readout, step: int, out: Path) -> None:
+    def _predict(self, readout: Readout, step: int, samples: list[Sample], out: Path) -> None:
         model = replace(self.model(readout.dataset, step), refine=readout.refine)
-        for sample in self.folds[readout.dataset].test:
+        for sample in samples:
             write_labels(out / f"{sample.name}.tif", number_nuclei(model, _picture(sample)))
 
 

@@ -1,24 +1,39 @@
 """One cell of the grid from start to finish, without Snakemake."""
 
-import json
-import logging
-import shutil
-from dataclasses import asdict
+import hashlib
+import re
+import tempfile
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from filelock import FileLock
+
+from nuseg.data.preparation import prepare
+from nuseg.data.sets.prepared import INDEX
 from nuseg.errors import NusegError, unknown_name
+from nuseg.plan.config import dataset_folders
 from nuseg.plan.grid import Cell, Grid
+from nuseg.plan.jobs import folder_argument, folder_state
 from nuseg.plan.rows import Row
-from nuseg.specs.layout import Layout
+from nuseg.specs.code_files import built_in_datasets
 from nuseg.specs.runs import DEFAULT_BACKBONE, Run
+from nuseg.support.atomic import write_bytes
 
-log = logging.getLogger(__name__)
+LONGEST_NAME = 80
 
 
 def find_cell(grid: Grid, wanted: Row, source: str, target: str, repeat: int) -> Cell:
     """The cell of the row that `wanted` identifies. Its share of labels may be left at 0."""
     if wanted.method not in grid.cards:
         raise unknown_name("method", wanted.method, grid.cards)
+    if grid.cards[wanted.method].outside:
+        raise NusegError(
+            f"{wanted.method} is an outside program, whose rule only the workflow can run. "
+            f"Run `snakemake table1 --cores all --config 'methods=[{wanted.method}]'`."
+        )
+    if source == target:
+        raise NusegError(f"--source and --target are both '{source}'. Name two data sets.")
     for name in source, target:
         # A name becomes part of the results' paths, which a path would lead out of.
         if Path(name).name != name or name == "..":
@@ -39,32 +54,20 @@ def find_cell(grid: Grid, wanted: Row, source: str, target: str, repeat: int) ->
     )
 
 
-def needs_training(run: Run, layout: Layout, overwrite: bool) -> bool:
-    """Whether the run is yet to be trained. A finished one is removed only if `overwrite`."""
-    folder = layout.run(run)
-    if overwrite:
-        folder.scores.unlink(missing_ok=True)
-        shutil.rmtree(folder.trained, ignore_errors=True)
-    if not folder.provenance.exists():
-        return True
-    from nuseg.runs.fold import Fold
-
-    record = json.loads(folder.provenance.read_bytes())
-    current = {
-        "settings": record["run"] == json.loads(json.dumps(asdict(run))),
-        "data": all(
-            record["data"].get(name) == Fold(layout, run, name).facts["checksum"]
-            for name in run.datasets
-        ),
-    }
-    for what, same in current.items():
-        if not same:
-            raise NusegError(
-                f"{folder.trained} holds this run with other {what}. "
-                "Add --overwrite to replace it, or choose another folder with --results."
-            )
-    log.info("%s is trained already. After changing code, add --overwrite.", run.name)
-    return False
+def with_settings(grid: Grid, cell: Cell, settings: dict[str, Any]) -> Run:
+    """The cell's run with other settings, in a folder of its own if they change anything."""
+    row = replace(cell.row, settings=cell.row.settings | settings)
+    training = grid.cell(row, (cell.source, cell.target), cell.repeat).run.training
+    was, now = (
+        grid.cards[training.method].defaults | t.settings for t in (cell.run.training, training)
+    )
+    changes = ".".join(f"{key}={now[key]}" for key in sorted(now) if now[key] != was[key])
+    readable = re.sub(r"[^\w.=-]+", "_", changes, flags=re.ASCII)[:LONGEST_NAME]
+    if readable != changes:
+        readable += f".{hashlib.sha256(changes.encode()).hexdigest()[:8]}"
+    stem, _, repeat = cell.run.name.rpartition("/")
+    name = f"{stem}.{readable}/{repeat}" if changes else cell.run.name
+    return replace(cell.run, name=name, training=training)
 
 
 def _options(row: Row) -> str:
@@ -73,9 +76,29 @@ def _options(row: Row) -> str:
 
 
 def prepare_data(grid: Grid, run: Run) -> None:
-    """Do the workflow's fetch rule for any of the run's data sets that it has not been done for."""
-    from nuseg.data.preparation import prepare
-
+    """Do the workflow's fetch rule for each data set that is missing, or whose folder changed."""
     for name in run.datasets:
-        if not grid.layout.dataset(name).exists():
-            prepare(grid.config["datasets"].get(name) or name, grid.layout.dataset(name), name)
+        out = grid.layout.dataset(name)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        folder = dataset_folders(grid.config).get(name, Path(name))
+        is_built_in = name in built_in_datasets()
+        with FileLock(out.with_name(f".{name}.lock")):
+            if not out.exists():
+                prepare(name if is_built_in else folder_argument(folder), out, name)
+            elif name in dataset_folders(grid.config) or (folder.is_dir() and not is_built_in):
+                _renew(folder, out)
+
+
+def _renew(folder: Path, out: Path) -> None:
+    """An unchanged copy is left as it is, since the workflow retrains on a newer one."""
+    stamp, index = out.with_name(f".{out.name}.source"), out / INDEX
+    state = folder_state(folder, out.parents[1]).encode()
+    prepared = index.read_bytes() if index.exists() else b""
+    if stamp.exists() and stamp.read_bytes() == state + prepared:
+        return
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as scratch:
+        prepare(folder_argument(folder), Path(scratch, out.name), out.name)
+        same = Path(scratch, out.name, INDEX).read_bytes() == prepared
+    if not same:
+        prepare(folder_argument(folder), out, out.name)
+    write_bytes(stamp, state + index.read_bytes())

@@ -4,12 +4,16 @@ import json
 import logging
 import shutil
 from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
 from nuseg.data.samples import DataSet
+from nuseg.errors import NusegError
 from nuseg.models.devices import memory_advice, training_device, work_clock
 from nuseg.models.folder import save_model
 from nuseg.runs.fold import Fold
 from nuseg.runs.readouts import Evaluation
+from nuseg.specs.code_files import code_digest, training_code
 from nuseg.specs.layout import Layout, RunFolder
 from nuseg.specs.runs import Run
 from nuseg.support.atomic import atomic_path, write_text
@@ -24,18 +28,39 @@ def train_run(run: Run, layout: Layout) -> None:
     folds = {name: Fold(layout, run, name) for name in run.datasets}
     draft = RunFolder(folder.resume / "draft")
     shutil.rmtree(draft.path, ignore_errors=True)
+    record = {
+        "run": asdict(run),
+        "code": code_digest(training_code(run.training)),
+        "data": {name: fold.facts["checksum"] for name, fold in folds.items()},
+    }
+    try:
+        record = _train(run, folds, folder.resume, draft) | record
+        log.info("Trained %s in %.0f s.", run.name, record["total_seconds"])
+    except NusegError as error:
+        # That some settings diverge is what a trial is there to find out.
+        if not (run.trial and str(error).startswith("Loss term")):
+            raise
+        log.info("%s diverged. %s", run.name, error)
+        write_text(draft.divergence, f"{error}\n")
+    write_text(draft.provenance, json.dumps(record, indent=2) + "\n")
+
+    with atomic_path(folder.trained) as place:
+        draft.trained.rename(place)
+    shutil.rmtree(folder.resume)
+
+
+def _train(run: Run, folds: dict[str, Fold], work: Path, draft: RunFolder) -> dict[str, Any]:
+    """Fill `draft`, and give the training's provenance."""
     source = _training_set(folds[run.source], 100)
     target = _training_set(folds[run.target], run.labelled_pct) if run.target else None
-
     with training_device() as device, memory_advice(run.training.recipe):
         clock = work_clock(device)
         started = clock()
-        trained = train_model(run.training, [source], target, folder.resume, device, title=run.name)
+        trained = train_model(run.training, [source], target, work, device, title=run.name)
         evaluation = Evaluation(run, folds, trained)
         evaluation.write_illustrations(draft)
         evaluation.write_predictions(draft)
         write_text(draft.history, trained.outcome.history.to_csv())
-        (folder.resume / "tensorboard").rename(draft.trained / "tensorboard")
 
         data = {
             role: {"name": dataset.name, "licence": dataset.licence}
@@ -44,17 +69,9 @@ def train_run(run: Run, layout: Layout) -> None:
         }
         model = evaluation.model(run.readouts[0].dataset, run.training.recipe.steps)
         save_model(draft.model, model, run.training, data)
-        record = trained.provenance() | {
-            "run": asdict(run),
-            "data": {name: fold.facts["checksum"] for name, fold in folds.items()},
-            "total_seconds": round(clock() - started + trained.outcome.earlier_seconds, 2),
-        }
-        write_text(draft.provenance, json.dumps(record, indent=2) + "\n")
-
-    with atomic_path(folder.trained) as place:
-        draft.trained.rename(place)
-    shutil.rmtree(folder.resume)
-    log.info("Trained %s in %.0f s.", run.name, record["total_seconds"])
+        shutil.copytree(work / "tensorboard", draft.trained / "tensorboard")
+        seconds = clock() - started + trained.outcome.earlier_seconds
+        return trained.provenance() | {"total_seconds": round(seconds, 2)}
 
 
 def _training_set(fold: Fold, labelled_pct: int) -> DataSet:

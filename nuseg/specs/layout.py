@@ -22,6 +22,18 @@ class Layout:
     def scores(self) -> Path:
         return self.root / "scores.csv"
 
+    @property
+    def trials(self) -> Path:
+        return self.root / "tuning" / "trials.csv"
+
+    @property
+    def choices(self) -> Path:
+        return self.root / "tuning" / "choices.csv"
+
+    @property
+    def chosen_settings(self) -> Path:
+        return self.root / "tuning" / "settings.yaml"
+
     def run(self, run: Run) -> "RunFolder":
         return RunFolder(self.root / "runs" / run.name)
 
@@ -57,6 +69,11 @@ class RunFolder:
     @property
     def provenance(self) -> Path:
         return self.trained / "provenance.json"
+
+    @property
+    def divergence(self) -> Path:
+        """Why a trial stopped, if it did. It then has no model and no predictions."""
+        return self.trained / "diverged.txt"
 
     @property
     def illustrations(self) -> Path:

@@ -1,31 +1,47 @@
 """Plain descriptions of work, which travel as JSON from the workflow to a job."""
 
 import json
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from dataclasses import MISSING, asdict, dataclass, field
+from typing import Any, Literal, Self
 
 SELECTIONS = ("last", "source_val", "oracle")
 DEFAULT_BACKBONE = "unet"
 
 
+def _key(description: str, default: Any = MISSING, **limits: float) -> Any:
+    """A key of config.yaml. The planner hands this to pydantic, which no job need then import."""
+    return field(default=default, metadata={"description": description, **limits})
+
+
 @dataclass(frozen=True)
 class Recipe:
-    """What every method shares within a recipe; config.yaml explains each field."""
+    """What every method shares within a recipe. All but `backbone` are keys of config.yaml."""
 
-    steps: int
-    batch: int
-    crop: int
-    augment: bool
-    learning_rate: float
-    encoder_share: float
-    clip: float
-    weight_decay: float
-    schedule: str
-    standardise: str
-    auxiliary_width: int
-    snapshots: int
-    backbone: dict[str, Any]
-    averaged_share: float = 0.0
+    steps: int = _key("Training steps", ge=1)
+    batch: int = _key("Crops of each domain in a step", ge=1)
+    crop: int = _key("The side of a crop in pixels; a smaller image is used whole", ge=1)
+    augment: bool = _key("Whether crops are flipped and turned")
+    learning_rate: float = _key("The segmenter's peak learning rate", gt=0)
+    encoder_share: float = _key("The share of that rate at which an encoder learns", ge=0)
+    clip: float = _key("The largest norm of the segmenter's gradient; 0 is no limit", ge=0)
+    weight_decay: float = _key("AdamW's weight decay", ge=0)
+    schedule: Literal["one_cycle", "constant"] = _key(
+        "The course of the learning rate: `one_cycle` or `constant`"
+    )
+    standardise: Literal["source", "own"] = _key(
+        "`source`: by the source's statistics alone; `own`: each data set by its own"
+    )
+    auxiliary_width: int = _key(
+        "The width of the reconstruction network and discriminators; 64 in the paper", ge=1
+    )
+    snapshots: int = _key("How many sets of weights the selection rules choose among", ge=1)
+    backbone: dict[str, Any] = field()
+    averaged_share: float = _key(
+        "The share of the last steps whose weights are averaged into the model; by default, 0",
+        0.0,
+        ge=0,
+        le=1,
+    )
 
 
 @dataclass(frozen=True)
@@ -55,7 +71,7 @@ class Run:
     """One training of the grid, for one direction and repeat.
 
     It learns the labels of `source`, which for a ceiling is the direction's target. `target` is
-    empty when the method gets no second data set.
+    empty when the method gets no second data set. A `trial` is scored on no test image.
     """
 
     name: str
@@ -66,6 +82,7 @@ class Run:
     split: str
     training: Training
     readouts: tuple[Readout, ...]
+    trial: bool = False
 
     @property
     def datasets(self) -> list[str]:

@@ -1,5 +1,6 @@
 from contextlib import suppress
 
+import jsonschema
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -7,8 +8,10 @@ from hypothesis import strategies as st
 from snakemake.cli import parse_config
 
 from nuseg.errors import NusegError
-from nuseg.plan.config import SCHEMA, load_config, merged, pairs_of
-from nuseg.plan.documents import read_yaml, require_valid, typed
+from nuseg.plan import fields
+from nuseg.plan.config import load_config, merged, pairs_of, parse_settings
+from nuseg.plan.documents import read_yaml, validated
+from nuseg.support.locations import BUNDLED
 
 CLEAN = """\
 recipe: demo
@@ -102,10 +105,17 @@ def test_command_line_text_gets_its_types():
         ("datasets: {KIRC: somewhere}", "'KIRC' is in no recipe's pairs"),
         ("datasets: {tnbc: somewhere}", "built-in data set"),
         ("datasets: {../up: somewhere}", "letters, digits"),
-        ("recipes: {mine: {steps: 5}}", "recipes.mine lacks pairs, repeats, batch"),
+        ("recipes: {mine: {steps: 5}}", "recipes.mine lacks pairs, repeats, backbones, batch"),
         ("recipes: {published: {steps: 5}}", "other folders of the results"),
         ("recipes: {fast: {backbones: {unet: {architecture: u-net}}}}", "Did you mean 'unet'"),
         ("recipes:\n  fast:\n    learning_rate: 0,001", "learning_rate is '0,001'. Give a number"),
+        ("steps: true", "steps is True. Give a whole number"),
+        ("steps: 2.5", "steps is 2.5. Give a whole number"),
+        ("recipes: {fast: {clip: .nan}}", "recipes.fast.clip is nan. Give a number"),
+        ("recipes: {fast: {averaged_share: 50}}", "50 is greater than the maximum of 1"),
+        ("recipes: {fast: {tuning_pairs: [[tnbc, mars]]}}", "Unknown data set 'mars'"),
+        ("tables: {table3: [{metod: fda}]}", r"\(under tables.table3\[0\]\) 'metod'"),
+        ("tuning: {trails: 3}", "Did you mean 'trials'"),
         ("repeats: 0", "repeats: 0 is less than the minimum of 1"),
         ("split: patients", "Unknown split 'patients'. Did you mean 'patient'"),
         ("recipe: demo\nsteps: 5\nrecipe: fast", "line 3: 'recipe' is already given on line 1"),
@@ -152,14 +162,83 @@ KEYS = st.sampled_from(["fast", "unet", "pairs", "steps", "backbones", "kirc", "
 VALUES = st.recursive(
     SCALARS, lambda v: st.lists(v, max_size=2) | st.dictionaries(KEYS, v, max_size=2), max_leaves=4
 )
-RULES = read_yaml(SCHEMA)
+DEFAULTS = read_yaml(BUNDLED / "config.yaml")
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
-@given(st.sampled_from(sorted(RULES["properties"])), VALUES)
+@given(st.sampled_from(sorted(DEFAULTS)), VALUES)
 def test_any_value_is_refused_in_words_or_reads_back_the_same(key, value):
-    schema = {name: rule for name, rule in RULES.items() if name != "required"}
-    document = typed({key: value}, schema, schema)
+    document = None
     with suppress(NusegError):
-        require_valid(document, schema, "here")
-        assert yaml.safe_dump(typed(document, schema, schema)) == yaml.safe_dump(document)
+        document = validated(fields.ConfigFile, merged(DEFAULTS, {key: value}), "here")
+    if document:
+        again = validated(fields.ConfigFile, document, "here")
+        assert yaml.safe_dump(again) == yaml.safe_dump(document)
+
+
+def test_the_committed_schema_is_the_models_and_passes_the_bundled_config():
+    """To renew it: python -m nuseg.plan.fields > workflow/schemas/config.schema.yaml"""
+    schema = read_yaml(BUNDLED / "workflow/schemas/config.schema.yaml")
+    assert schema == yaml.safe_load(fields.schema_text())
+    jsonschema.validate(DEFAULTS, schema)
+    with pytest.raises(jsonschema.ValidationError, match="minimum"):
+        jsonschema.validate(merged(DEFAULTS, {"recipes": {"fast": {"steps": 0}}}), schema)
+
+
+@pytest.mark.parametrize(
+    "model", [fields.ConfigFile, fields.RecipeEntry, fields.RowEntry, fields.Tuning]
+)
+def test_the_manual_has_each_key_as_it_is_described(model):
+    manual = (BUNDLED / "docs/configuration.md").read_text()
+    for name, field in model.model_fields.items():
+        assert f"| `{name}` | {field.description}" in manual
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model: resnet\nsteps: 7\nlr: 0.1",
+        "defaults:\n  - db: mysql\ndatasets: [a, b]",
+        "method: adam",
+        "net: !!python/name:torch.nn.Linear",
+        "- a\n- b",
+        "kind: Pod\n---\nkind: Service",
+        "name: {{ template }}",
+    ],
+)
+def test_a_training_passes_over_another_programs_files(folder, add_baseline, text):
+    bundled = load_config()
+    add_baseline("Random Forest.py", "print(")
+    (folder / "config.yaml").write_text(text)
+    assert load_config(for_training=True) == bundled
+    with pytest.raises(NusegError):
+        load_config()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "stpes: 7",
+        "recipe: demo\nlr: 0.1",
+        "recepies: {fast: {steps: 7}}",
+        "setings: {fda: {beta: 0.1}}",
+        "settings: {fda: {betta: 0.1}}",
+        "options: {stain_teacher: {warm_up: 0.1}}",
+        '{"steps": 7, "recipe": "fats"}',
+        '{"stpes": 7, "recipe": "fast"}',
+        "recipes:\n\tfast: {steps: 7}",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_training_still_names_a_mistake_in_nusegs_own_config(folder, text, encoding):
+    (folder / "config.yaml").write_text(text, encoding)
+    with pytest.raises(NusegError, match=r"config\.yaml"):
+        load_config(for_training=True)
+
+
+def test_settings_on_the_command_line_are_read_as_in_a_file():
+    given = ["a=1e-4", " b = false ", "c=[1, 2]", "d=x=y", "e=3"]
+    assert parse_settings(given) == {"a": 0.0001, "b": False, "c": [1, 2], "d": "x=y", "e": 3}
+    for wrong in (["a"], ["a="], ["=1"], ["a=1", "a=2"]):
+        with pytest.raises(NusegError, match="--set"):
+            parse_settings(wrong)

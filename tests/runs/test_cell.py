@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,11 @@ from nuseg.data.sets.splits import split
 from nuseg.errors import NusegError
 from nuseg.inference.segmentation import segment
 from nuseg.models.folder import load_model
+from nuseg.plan.config import load_config
+from nuseg.plan.grid import Grid
+from nuseg.plan.trials import trials_of
+from nuseg.runs.fold import Fold
+from nuseg.runs.training import train_run
 from nuseg.scoring.selection import select
 
 
@@ -42,8 +48,8 @@ def cell(prepared, tmp_path):
         arguments = f"cell --recipe demo --source demo_a --target demo_b --method {method}".split()
         arguments += ["--steps", str(steps), "--results", str(tmp_path / results), *options]
         CliRunner().invoke(app, arguments, catch_exceptions=False)
-        (trained,) = (tmp_path / results).glob("demo/runs/*/*/*/trained")
-        return trained.parent
+        scored = (tmp_path / results).glob("demo/runs/*/*/*/trained")
+        return max(scored, key=lambda trained: trained.stat().st_mtime).parent
 
     return run
 
@@ -93,7 +99,11 @@ def test_a_run_records_what_made_it_and_leaves_no_checkpoint(cell, prepared):
     assert {"torch", "numpy", "nuseg"} <= record["packages"].keys()
     assert 0 < record["train_seconds"] < record["total_seconds"]
     assert record["peak_memory_mb"] > 100
-    assert {path.name for path in folder.iterdir()} == {"trained", "scores.csv"}
+    assert {path.name for path in folder.iterdir()} == {
+        "trained",
+        "scores.csv",
+        "validation_scores.csv",
+    }
 
 
 def test_a_finished_run_is_replaced_only_when_asked(cell):
@@ -138,3 +148,111 @@ def test_a_run_trained_on_other_data_is_not_scored_as_if_it_were_current(cell, t
 def test_a_folders_path_is_not_taken_for_a_data_sets_name(cell, prepared):
     with pytest.raises(NusegError, match="under `datasets`"):
         cell("results", "source_only", "--source", str(prepared / "demo_a"))
+
+
+def read_rows(file):
+    return list(csv.DictReader(file.read_text().splitlines()))
+
+
+def demo_grid(prepared, folder, **config):
+    shutil.copytree(prepared, folder / "data")
+    return Grid(load_config({"recipe": "demo", "steps": 4, "results": str(folder), **config}))
+
+
+def test_the_targets_validation_images_are_scored_by_the_saved_model(cell, prepared):
+    folder = cell("results", "source_only", steps=30)
+    rows = read_rows(folder / "validation_scores.csv")
+    assert list(rows[0]) == list(read_rows(folder / "scores.csv")[0])
+    validation = split(open_prepared(prepared / "demo_b"), 0).validation
+    assert sorted(row["image"] for row in rows) == sorted(validation)
+    model = load_model(folder / "trained" / "model")
+    for row in rows:
+        found = segment(model, read_image(prepared / f"demo_b/images/{row['image']}.tif")) > 0
+        truth = read_labels(prepared / f"demo_b/masks/{row['image']}.tif") > 0
+        iou = (found & truth).sum() / (found | truth).sum()
+        assert (row["selection"], float(row["iou"])) == ("last", pytest.approx(iou, abs=1e-6))
+
+
+def test_the_source_is_whole_in_every_repeat_and_a_ceiling_never_sees_its_test_fold(
+    prepared, tmp_path
+):
+    grid = demo_grid(prepared, tmp_path, repeats=3)
+    for repeat in range(3):
+        floor, ceiling = (
+            grid.runs()[f"demo_a-to-demo_b/{name}/repeat{repeat}"]
+            for name in ("source_only", "target_trained")
+        )
+        source = Fold(grid.layout, floor, floor.source)
+        assert set(source.train) == set(source.dataset.samples) - set(source.validation)
+        learnt = Fold(grid.layout, ceiling, ceiling.source).train
+        tested = Fold(grid.layout, floor, "demo_b").test
+        assert tested
+        assert not {s.patient for s in learnt} & {s.patient for s in tested}
+
+
+def test_a_changed_setting_trains_beside_the_grids_run(cell):
+    plain = cell("results", "nuseg_uda")
+    before = weights(plain)
+    changed = cell("results", "nuseg_uda", "--set", "cluster_weight=5e-1")
+    assert changed == plain.parent.with_name("nuseg_uda.cluster_weight=0.5") / "repeat0"
+    assert weights(changed) != weights(plain) == before
+    record = json.loads((changed / "trained/provenance.json").read_text())
+    assert record["settings"]["cluster_weight"] == 0.5
+    with pytest.raises(NusegError, match="Did you mean 'cluster_weight'"):
+        cell("results", "nuseg_uda", "--set", "clusterweight=1")
+
+
+def test_a_run_of_other_code_is_not_taken_for_finished(cell, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "baselines" / "edited.py"
+    file.parent.mkdir()
+    text = "from .source_only import SourceOnly\nclass Edited(SourceOnly):\n    label = 'E'\n"
+    file.write_text(text)
+    cell("results", "edited")
+    file.write_text(f"{text}# A comment.\n")
+    cell("results", "edited")
+    file.write_text(f"{text}SIZE = 1\n")
+    with pytest.raises(NusegError, match="other code"):
+        cell("results", "edited")
+
+
+def test_a_users_changed_masks_are_the_ones_scored(cell, prepared, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for kind in ("images", "masks"):
+        shutil.copytree(prepared / "demo_b" / kind, tmp_path / "tiles" / kind)
+    own = {"datasets": {"lab": "tiles"}, "recipes": {"demo": {"pairs": [["demo_a", "lab"]]}}}
+    (tmp_path / "config.yaml").write_text(json.dumps(own))
+    run = "results", "source_only", "--target", "lab"
+    first = read_rows(cell(*run) / "scores.csv")[0]
+    index = tmp_path / "results/data/lab/dataset.json"
+    written = index.stat().st_mtime_ns
+    cell(*run)
+    assert index.stat().st_mtime_ns == written
+
+    mask = tmp_path / f"tiles/masks/{first['image']}.tif"
+    ids = read_labels(mask)
+    write_labels(mask, np.where(ids == 1, 0, ids))
+    with pytest.raises(NusegError, match="other data"):
+        cell(*run)
+    again = read_rows(cell(*run, "--overwrite") / "scores.csv")[0]
+    assert float(again["true_nuclei"]) == float(first["true_nuclei"]) - 1
+
+
+def test_a_trial_needs_no_test_image(prepared, tmp_path):
+    grid = demo_grid(prepared, tmp_path, methods=["nuseg_uda"])
+    for name in split(open_prepared(prepared / "demo_b"), 0).test:
+        for file in (tmp_path / "data/demo_b").glob(f"*/{name}.tif"):
+            file.unlink()
+    run = trials_of(grid)[-1].run
+    train_run(run, grid.layout)
+    assert [f.name for f in grid.layout.run(run).trained.glob("predictions/*/*")] == ["validation"]
+
+
+def test_divergence_is_a_trials_result_and_a_runs_failure(prepared, tmp_path):
+    absurd = {"cellseg_uda": {"reconstruction_weight": 1e300}}
+    grid = demo_grid(prepared, tmp_path, settings=absurd)
+    run = grid.runs()["demo_a-to-demo_b/cellseg_uda/repeat0"]
+    with pytest.raises(NusegError, match="'reconstruction' is inf at step 1"):
+        train_run(run, grid.layout)
+    train_run(replace(run, trial=True), grid.layout)
+    assert "'reconstruction' is inf" in grid.layout.run(run).divergence.read_text()

@@ -19,6 +19,13 @@ CONFIG = ["--config", "recipe=demo", "steps=4", METHODS]
 FLOOR = "demo_a-to-demo_b/source_only/repeat0"
 CELLSEG = "demo_a-to-demo_b/cellseg_uda/repeat0"
 OTSU = "demo_a-to-demo_b/otsu/repeat0"
+DIVERGING = """
+from .cellseg_uda import CellSegUDA
+
+class Mine(CellSegUDA):
+    label = "Mine"
+    values_to_try = {"reconstruction_weight": [1e300]}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +53,8 @@ def runs_to(verb, jobs):
 
 
 def test_every_result_is_written_and_a_second_call_does_nothing(done):
-    tables = [f"tables/table{n}.{kind}" for n in "1234" for kind in ("csv", "md", "tex")]
+    names = ["leaderboard", *(f"table{n}" for n in "1234")]
+    tables = [f"tables/{name}.{kind}" for name in names for kind in ("csv", "md", "tex")]
     for name in [*tables, "report.html", f"logs/train/{CELLSEG}.log", f"logs/score/{OTSU}.log"]:
         assert (done.results / name).stat().st_size
     assert list((done.results / "figures").glob("*.pdf"))
@@ -112,9 +120,13 @@ def test_an_outside_program_sees_no_target_mask(done):
     handed = {file.read_bytes() for file in task.rglob("*") if file.is_file()}
     masks = done.path / "results/data/demo_b/masks"
     assert not handed & {file.read_bytes() for file in masks.iterdir()}
-    places = [("source/masks", "demo_a", "train"), ("target/images", "demo_b", "train")]
-    for folder, dataset, role in [*places, ("test/images", "demo_b", "test")]:
-        listed = {row["image"] for row in done.rows(f"splits/{dataset}.csv") if row["role"] == role}
+    rows = {name: done.rows(f"splits/{name}.csv") for name in ("demo_a", "demo_b")}
+    for folder, dataset, roles in [
+        ("source/masks", "demo_a", {"train", "test"}),
+        ("target/images", "demo_b", {"train"}),
+        ("test/images", "demo_b", {"test", "validation"}),
+    ]:
+        listed = {row["image"] for row in rows[dataset] if row["role"] in roles}
         assert {file.stem for file in (task / folder).iterdir()} == listed
     assert json.loads((task / "task.json").read_text())["seed"] == seed_of(("demo_a", "demo_b"), 0)
 
@@ -145,6 +157,34 @@ def test_narrowing_redraws_without_training_even_in_a_moved_project(moved):
     assert "Score " not in output
     assert {row["method"] for row in moved.rows("scores.csv")} == {"source_only"}
     assert "CellSegUDA" not in (moved.results / "tables/table1.md").read_text()
+
+
+def test_a_run_that_snakemake_has_no_record_of_counts_by_its_own(moved):
+    shutil.rmtree(moved.path / ".snakemake")
+    with edited(moved.path / "baselines/cellseg_uda.py"):
+        assert runs_to("Train", moved.planned(*CONFIG)) == {CELLSEG}
+
+
+def test_a_run_replaced_by_hand_with_other_settings_is_trained_again(moved):
+    file = moved.results / "runs" / FLOOR / "trained/provenance.json"
+    file.write_text(file.read_text().replace('"steps": 4', '"steps": 3'))
+    assert runs_to("Train", moved.planned(*CONFIG)) == {FLOOR}
+
+
+def test_touch_accepts_an_edit(moved):
+    with edited(moved.path / "nuseg/training/loop.py"):
+        moved.run("--touch", "--cores", 2, *CONFIG)
+        assert moved.planned(*CONFIG) == set()
+
+
+def test_tuning_outlives_a_diverging_trial_and_its_choice_retrains_no_trial(moved):
+    (moved.path / "baselines/mine.py").write_text(DIVERGING)
+    config = [*CONFIG[:-1], "methods=[mine]"]
+    moved.run("tune", "--cores", 2, *config)
+    trials = [(row["method"], row["diverged"]) for row in moved.rows("tuning/trials.csv")]
+    assert trials == [("source_only", "False"), ("mine", "False"), ("mine", "True")]
+    chosen = ["--configfile", "results/demo/tuning/settings.yaml"]
+    assert moved.planned("tune", *chosen, *config) == set()
 
 
 def test_a_deleted_scores_file_is_written_again(moved):

@@ -28,7 +28,8 @@ def test_a_table_needs_no_other_tables_runs(project):
     jobs = project.planned("table4", "--config", "recipe=demo")
     trained = {job.split("/")[1] for job in jobs if job.startswith("Train")}
     backbones = {f"nuseg_uda.{backbone}" for backbone in ("fcn", "unetpp", "transunet")}
-    assert trained - {"stain_jitter"} == {"source_only", "nuseg_uda", *backbones}
+    references = {"source_only", "target_trained", "target_trained.jitter"}
+    assert trained == {"nuseg_uda", *references, *backbones}
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,13 @@ import json
 import os
 import re
 import sys
+import time
 from functools import wraps
 
 from snakemake.settings.types import DeploymentMethod
 
 from nuseg.errors import NusegError
+from nuseg.support.atomic import write_text
 from nuseg.support.locations import BUNDLED
 from nuseg.plan.config import load_config, paired_datasets
 from nuseg.plan.documents import read_yaml
@@ -70,12 +72,36 @@ def code_of(module):
     return code_digest(imported_files([module]))
 
 
+def redo_if(output, is_stale):
+    """An input that is newer than `output` only if `is_stale(whether Snakemake wrote it)`.
+
+    Snakemake takes as current what it has no record of, such as a run that `nuseg cell` made.
+    """
+    if REMOTE_STORAGE:
+        return []
+    stale = output.exists() and is_stale(workflow.persistence.metadata(str(output)) is not None)
+    return str(PLANNED) if stale else ancient(str(PLANNED))
+
+
+@plainly
+def training_trigger(wildcards):
+    def is_stale(recorded):
+        # Snakemake's own record of the code stands, so that `--touch` can accept an edit.
+        return bool(set(JOBS.differences(run_of(wildcards))) - ({"code"} if recorded else set()))
+
+    return redo_if(LAYOUT.run(run_of(wildcards)).trained, is_stale)
+
+
+def scoring_trigger(wildcards):
+    return redo_if(LAYOUT.run(run_of(wildcards)).validation_scores, lambda recorded: not recorded)
+
+
 def any_of(names):
     return "|".join(map(re.escape, names)) or "(?!)"
 
 
 def run_of(wildcards):
-    return JOBS.runs[wildcards.run]
+    return JOBS.run(wildcards.run)
 
 
 def spec_of(wildcards):
@@ -111,9 +137,10 @@ def root_of(wildcards, output):
 
 def results_of(runs):
     """What reporting waits for. From remote storage, all else that it reads must be fetched too."""
-    files = [LAYOUT.run(run).scores for run in runs.values()]
+    folders = [LAYOUT.run(run) for run in runs.values()]
+    files = [file for folder in folders for file in (folder.scores, folder.validation_scores)]
     if REMOTE_STORAGE:
-        files += [LAYOUT.run(run).trained for run in runs.values()]
+        files += [folder.trained for folder in folders]
         files += {LAYOUT.dataset(name): None for pair in GRID.directions() for name in pair}
     return files
 
@@ -153,6 +180,10 @@ MACHINE = local_machine()
 TRAINING = JOBS.training_request.on(MACHINE)
 PREDICTING = SLIDES.request.on(MACHINE)
 LIGHT = Request()
+
+PLANNED = Path(".snakemake", "nuseg-planned")
+if not workflow.remote_exec:
+    write_text(PLANNED, f"{time.time_ns()}\n")
 
 define_nuseg_in_shell()
 

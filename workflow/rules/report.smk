@@ -99,7 +99,7 @@ rule report:
     input:
         rules.page.output,
         LAYOUT.scores if SCORES_DELETED or REMOTE_STORAGE else [],
-        [file for table in GRID.tables if table != "leaderboard" for file in table_files(table)],
+        [file for table in GRID.tables for file in table_files(table)],
         JOBS.splits(JOBS.runs),
 
 

@@ -5,8 +5,10 @@ rule score:
     input:
         trained=RUN.trained,
         data=datasets_of,
+        trigger=scoring_trigger,
     output:
         RUN.scores,
+        RUN.validation_scores,
     log:
         LOGS / "score" / "{run}.log",
     wildcard_constraints:

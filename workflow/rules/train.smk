@@ -7,12 +7,13 @@ rule train:
         weights=lambda wildcards: [
             ancient(str(file)) for file in JOBS.encoder_receipts(run_of(wildcards))
         ],
+        trigger=training_trigger,
     output:
         directory(RUN.trained),
     log:
         LOGS / "train" / "{run}.log",
     wildcard_constraints:
-        run=any_of(name for name in JOBS.runs if name not in OUTSIDE_RUNS),
+        run=any_of(name for name in JOBS.runs | JOBS.trials if name not in OUTSIDE_RUNS),
     conda:
         ENVIRONMENT
     threads: TRAINING.threads
