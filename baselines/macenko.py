@@ -14,8 +14,10 @@ GLASS = 240
 REFERENCE_STAINS = ((0.5626, 0.2159), (0.7201, 0.8012), (0.4062, 0.5581))  # columns: H, E
 REFERENCE_MAXIMA = (1.9705, 1.0308)
 MAX_PIXELS = 2**16  # estimates use an even grid of about this many
-# Below any of these there are not two stains to find, and the image is left as it is.
-MIN_PIXELS, MIN_ANGLE, MIN_CONCENTRATION = 100, 0.01, 0.05
+# With a smaller share of tissue, an image's 99th percentile is no longer a nucleus.
+SPARSE_SHARE = 0.15
+# Past any of these there are not two stains to find, and the image is not restained.
+MIN_PIXELS, MIN_ANGLE, MAX_GAIN = 100, 0.15, 5.0
 
 
 class Macenko(Method):
@@ -23,13 +25,15 @@ class Macenko(Method):
     citation = "Macenko et al., ISBI, 2009"
     uses_target = False
     inference_parts = ("standardise_restained",)
+    values_to_try = {"white_balance": [False, True], "percentile": [0.5, 5.0]}
 
     min_density: float = 0.15  # a pixel with less in any channel is not tissue
     percentile: float = 1.0  # the stains lie this far in from the extreme angles
+    white_balance: bool = False  # take each image's brightest pixels for glass, in place of GLASS
 
     def build(self, width: int) -> None:
         self.standardise_restained = Standardiser()
-        self.register_buffer("source_mappings", torch.empty(0, 3, 3), persistent=False)
+        self.register_buffer("source_mappings", torch.empty(0, 3, 4), persistent=False)
 
     def prepare(self, source: list[Tensor], target: list[Tensor]) -> None:
         mappings = torch.stack([self.mapping(image / 255) for image in source])
@@ -47,30 +51,43 @@ class Macenko(Method):
         return super().predict(restain(rgb, mappings), self.standardise_restained)
 
     def mapping(self, rgb: Tensor) -> Tensor:
-        """The (3, 3) matrix from the optical densities of one image to the reference's."""
-        unchanged = torch.eye(3, device=rgb.device)
+        """From an image's optical densities to the reference's: a matrix and a shift, (3, 4)."""
         spacing = math.ceil(math.sqrt(rgb[0].numel() / MAX_PIXELS))
         pixels = density(rgb[:, ::spacing, ::spacing].flatten(1).cpu().double())
-        tissue = pixels[:, pixels.amin(0) >= self.min_density]
+        white = self.white_balance * pixels.quantile(0.01, dim=1, keepdim=True)
+        is_tissue = (pixels - white).amin(0) >= self.min_density
+        tissue = pixels[:, is_tissue]
+        if is_tissue.double().mean() < SPARSE_SHARE:
+            # The glass would set the stains' strengths, and its own faint tint be taken for stain.
+            glass, pixels = pixels.median(dim=1, keepdim=True).values, tissue
+        else:
+            glass = white
+        matrix = self.stain_matrix(tissue - glass, pixels - glass)
+        if matrix is None:
+            matrix, glass = torch.eye(3).to(pixels), white
+        return torch.cat([matrix, -matrix @ glass], dim=1).to(rgb.device, torch.float32)
+
+    def stain_matrix(self, tissue: Tensor, pixels: Tensor) -> Tensor | None:
+        """The stains' colours are those of `tissue`, and their strengths those of `pixels`."""
         if tissue.shape[1] < MIN_PIXELS:
-            return unchanged
+            return None
         plane = torch.linalg.eigh(tissue.cov()).eigenvectors[:, [2, 1]]
         # Angles are measured from the mean colour, so that none wraps around.
         along, across = plane.T @ tissue
         centre = torch.atan2(across.mean(), along.mean())
         angles = (torch.atan2(across, along) - centre + math.pi) % math.tau - math.pi
-        ends = centre + angles.quantile(
-            angles.new_tensor([self.percentile, 100 - self.percentile]) / 100
-        )
-        if ends[1] - ends[0] < MIN_ANGLE:
-            return unchanged
+        # Whether there are two stains does not depend on `percentile`.
+        shares = angles.new_tensor([1, 99, self.percentile, 100 - self.percentile]) / 100
+        widest, ends = (centre + angles.quantile(shares)).split(2)
+        if widest[1] - widest[0] < MIN_ANGLE:
+            return None
         stains = plane @ torch.stack([ends.cos(), ends.sin()])
         unmix = torch.linalg.pinv(stains[:, stains[0].argsort(descending=True)])
         maxima = (unmix @ pixels).quantile(0.99, dim=1)
-        if maxima.min() < MIN_CONCENTRATION:
-            return unchanged
-        mix = pixels.new_tensor(REFERENCE_STAINS) * pixels.new_tensor(REFERENCE_MAXIMA) / maxima
-        return (mix @ unmix).to(unchanged)
+        reference = pixels.new_tensor(REFERENCE_MAXIMA)
+        if (MAX_GAIN * maxima < reference).any():
+            return None
+        return pixels.new_tensor(REFERENCE_STAINS) * reference / maxima @ unmix
 
 
 def density(rgb: Tensor) -> Tensor:
@@ -78,6 +95,6 @@ def density(rgb: Tensor) -> Tensor:
 
 
 def restain(rgb: Tensor, mappings: Tensor) -> Tensor:
-    """Images (N, 3, H, W), each through its own matrix."""
-    mapped = (mappings @ density(rgb).flatten(2)).unflatten(2, rgb.shape[2:])
-    return ((GLASS * torch.exp(-mapped) - 1) / 255).clamp(0, 1)
+    """Images (N, 3, H, W), each through its own mapping."""
+    mapped = torch.baddbmm(mappings[..., 3:], mappings[..., :3], density(rgb).flatten(2))
+    return ((GLASS * torch.exp(-mapped.unflatten(2, rgb.shape[2:])) - 1) / 255).clamp(0, 1)

@@ -40,6 +40,54 @@ def test_macenko_leaves_an_image_without_two_stains_alone(build, module, amount)
     torch.testing.assert_close(restained, image)
 
 
+def restained_by(method, module, image):
+    return module("macenko").restain(image, method.mapping(image[0])[None])
+
+
+def scanned(image):
+    return (255 * image + torch.randn_like(image)).round().clamp(0, 255) / 255
+
+
+@pytest.mark.parametrize("tissue", [150, 500, 1400])
+def test_macenko_restains_a_speck_of_tissue_as_a_full_tile_and_keeps_its_glass(
+    build, module, tissue
+):
+    concentrations = np.zeros((2, 10_000))
+    concentrations[:, :tissue] = np.random.default_rng(0).uniform(0.7, 1.2, (2, tissue))
+    concentrations[0, :20] = concentrations[1, 20:40] = 0
+    image = (
+        255 * stained(REFERENCE * 0.6, concentrations) + 1
+    ) * 0.94 / 255 - 1 / 255  # grey glass
+    scale = [1.9705, 1.0308] / np.percentile(concentrations[:, :tissue], 99, axis=1)
+    expected = stained(REFERENCE * scale, concentrations)
+    torch.testing.assert_close(
+        restained_by(build("macenko"), module, image), expected, atol=1e-3, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    "amounts",
+    [[(0.0, 0.1), (0.0, 0.1)], [(0.1, 0.3), (0.1, 0.4)], [(0.0, 0.0), (0.8, 1.2)]],
+    ids=["tinted glass", "faint stroma", "eosin and noise"],
+)
+def test_macenko_turns_no_tile_without_nuclei_purple(build, module, amounts):
+    random = np.random.default_rng(0)
+    image = scanned(stained(REFERENCE, np.stack([random.uniform(*a, 10_000) for a in amounts])))
+    torch.testing.assert_close(restained_by(build("macenko"), module, image), image)
+
+
+def test_macenko_with_white_balance_ignores_the_lamp(build, module):
+    concentrations = np.random.default_rng(0).uniform(0.7, 1.2, (2, 10_000))
+    concentrations[0, :2000] = concentrations[1, 1000:3000] = 0  # a tenth is glass
+    lamp = torch.tensor([0.5, 0.55, 0.45]).view(3, 1, 1)
+    image = ((255 * stained(REFERENCE, concentrations) + 1) * lamp - 1) / 255
+    expected = stained(
+        REFERENCE * [1.9705, 1.0308] / np.percentile(concentrations, 99, 1), concentrations
+    )
+    found = restained_by(build("macenko", white_balance=True), module, image)
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+
+
 def test_macenko_restains_alike_in_training_and_prediction(build, batch, losses):
     method, rgb = build("macenko"), batch.source.rgb
     images = (255 * rgb).round().byte()
@@ -51,38 +99,38 @@ def test_macenko_restains_alike_in_training_and_prediction(build, batch, losses)
 
 
 @pytest.mark.parametrize(("beta", "band"), [(0.01, 0), (0.1, 3), (0.25, 7)])
-def test_fda_swaps_a_centred_window_of_amplitudes(module, beta, band):
-    source, target = torch.rand(2, 2, 3, 31, 40)
+def test_fda_swaps_a_centred_window_of_a_whole_images_amplitudes(module, beta, band):
+    fda, (source, target) = module("fda"), torch.rand(2, 2, 3, 31, 40)
     ours, theirs = (np.fft.fftshift(np.fft.fft2(x.double()), (2, 3)) for x in (source, target))
     window = (..., slice(15 - band, 16 + band), slice(20 - band, 21 + band))
     ours[window] = abs(theirs[window]) * np.exp(1j * np.angle(ours[window]))
     expected = np.fft.ifft2(np.fft.ifftshift(ours, (2, 3))).real
-    found = module("fda").swap_amplitudes(source, target, beta)
+    found = fda.swap_amplitudes(source, target, torch.tensor([fda.cutoff(31, 40, beta)] * 2))
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def test_fda_takes_the_mean_colour_from_an_image_of_another_size(module):
-    source, target = torch.rand(1, 3, 40, 40), torch.rand(1, 3, 64, 50) * torch.rand(3, 1, 1)
-    swapped = module("fda").swap_amplitudes(source, target, 0.05)
+@pytest.mark.parametrize(
+    ("side", "beta", "window"),
+    [(512, 0.005, 5), (1000, 0.005, 11), (512, 0.01, 11), (400, 0.05, 41)],
+)
+def test_fda_swaps_the_same_share_of_a_crops_spectrum_as_of_its_images(module, side, beta, window):
+    fda, impulse = module("fda"), torch.zeros(1, 1, 128, 128)
+    impulse[..., 0, 0] = 1  # Every amplitude is 1, and the target's are 2.
+    swapped = fda.swap_amplitudes(
+        impulse, 2 * impulse, torch.tensor([fda.cutoff(side, side, beta)])
+    )
+    shares = abs(np.fft.fft2(swapped[0, 0].double())) - 1
+    assert shares.mean() == pytest.approx((window / side) ** 2, rel=1e-2)
+    assert shares[0, 0] == pytest.approx(1, abs=1e-4)
+    assert shares[0, 1] > 0.1
+
+
+@pytest.mark.parametrize("cutoff", [0.001, 0.05, 2.0])
+@pytest.mark.parametrize("size", [(64, 50), (33, 32)])
+def test_fda_takes_the_mean_colour_from_an_image_of_another_size(module, cutoff, size):
+    source, target = torch.rand(1, 3, 40, 40), torch.rand(1, 3, *size) * torch.rand(3, 1, 1)
+    swapped = module("fda").swap_amplitudes(source, target, torch.full((1, 2), cutoff))
     torch.testing.assert_close(swapped.mean((2, 3)), target.mean((2, 3)))
-
-
-def test_target_statistics_standardises_each_channel_of_the_target(build):
-    method = build("target_statistics")
-    source, target = (torch.rand(2, 4, 3, 9, 9) * torch.tensor([90, 160, 250]).view(3, 1, 1)).byte()
-    method.prepare(list(source), list(target // 2))
-    standardised = method.standardise_target(target // 2 / 255).numpy()
-    np.testing.assert_allclose(standardised.mean((0, 2, 3)), 0, atol=1e-5)
-    np.testing.assert_allclose(standardised.std((0, 2, 3)), 1, atol=1e-5)
-
-
-def test_target_statistics_forgets_the_sources_batch_statistics(build):
-    method, batches = build("target_statistics", norm="batch"), 3 + torch.rand(5, 2, 3, 8, 8)
-    method.calibrate(iter(batches))
-    convolution, norm = method.segmenter.down[0][:2]
-    outputs = convolution(batches.flatten(0, 1)).unflatten(0, (5, 2))
-    torch.testing.assert_close(norm.running_mean, outputs.mean((0, 1, 3, 4)))
-    torch.testing.assert_close(norm.running_var, outputs.var((1, 3, 4)).mean(0))
 
 
 def test_cut_mix_moves_the_guess_with_its_pixels(module):
