@@ -23,9 +23,16 @@ class EndoUDA(Method):
     uses_target = False
     inference_parts = ("vae", "standardise_source")
     segmenter_parts = ("vae",)
+    values_to_try = {
+        "divergence_ramp": [0.0, 0.5],
+        "reconstruction_weight": [2.0, 10.0],
+        "search_steps": [3],
+        "search_rate": [0.2],
+    }
 
     reconstruction_weight: float = 10.0
     divergence_weight: float = 1.0
+    divergence_ramp: float = 0.0  # the share of training over which that weight rises from 0
     tile: int = 128
     search_steps: int = 40
     search_rate: float = 0.05
@@ -35,17 +42,20 @@ class EndoUDA(Method):
 
     def step(self, batch: Batch) -> Iterator[Terms]:
         image, mask = 2 * batch.source.rgb - 1, batch.source.mask
-        mean, log_variance = self.encode(batch.source.image)
+        mean, log_variance = self.encode(batch.source.image, learn=True)
         latent = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         redrawn = self.vae.decode(latent, sobel(image))
         source = self.segment(redrawn)
         overlap = 1 - dice_loss(source.probability, mask)
         error = F.mse_loss(redrawn, image) + F.l1_loss(redrawn, image)
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).mean() / 2
+        annealing = (
+            (batch.progress / self.divergence_ramp).clamp_max(1) if self.divergence_ramp else 1
+        )
         yield {
             "seg": cross_entropy(source.logits, mask) - overlap.log(),
             "reconstruction": self.reconstruction_weight * error,
-            "divergence": self.divergence_weight * divergence,
+            "divergence": self.divergence_weight * annealing * divergence,
         }
 
     def predict(self, rgb: Tensor, standardise: Standardiser) -> Tensor:
@@ -70,14 +80,15 @@ class EndoUDA(Method):
         correlated = correlation(redrawn, image, self.tile).mean()
         return 0.25 * (1 - correlated) + 0.75 * (1 - structural_similarity(redrawn, image).mean())
 
-    def encode(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def encode(self, image: Tensor, learn: bool = False) -> tuple[Tensor, Tensor]:
         """The VAE shares the segmenter's encoder."""
         height, width = image.shape[2:]
         side = max(self.tile, self.segmenter.stride)
         image = F.pad(image, (0, -width % side, 0, -height % side), mode="replicate")
         with reduced_precision(image.device):
             features = self.segmenter.encode(image.contiguous(memory_format=torch.channels_last))
-        return self.vae.encode(features[-1], *(length // self.tile for length in image.shape[2:]))
+        rows, columns = (length // self.tile for length in image.shape[2:])
+        return self.vae.encode(features[-1], rows, columns, learn)
 
     def segment(self, redrawn: Tensor) -> Prediction:
         """What the VAE draws is in the source's colours, whatever it was shown."""

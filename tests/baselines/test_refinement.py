@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
 from skimage.metrics import structural_similarity
 
-from nuseg.networks.edge_vae import sobel
+from nuseg.models.model import inference_state, load_inference_state
+from nuseg.networks.edge_vae import EdgeVAE, FeatureScaling, sobel
 
 
 @pytest.mark.parametrize("size", [(9, 11), (2, 7)])
@@ -82,3 +83,39 @@ def test_a_latent_changes_only_its_own_tile(build):
     assert changed[1, :16, 16:32].all()
     changed[1, :19, 13:35] = False  # the last three convolutions reach three pixels further
     assert not changed.any()
+
+
+def test_feature_scaling_learns_each_channels_moments():
+    scaling = FeatureScaling(2)
+    mean, deviation = torch.tensor([[20.0, -1.0], [0.3, 2.0]]).view(2, 2, 1, 1)
+    for _ in range(40):
+        scaling.follow(mean + deviation * torch.randn(4, 2, 8, 8))
+    scaled = scaling(mean + deviation * torch.randn(100, 2, 8, 8)).numpy()
+    np.testing.assert_allclose(scaled.mean((0, 2, 3)), 0, atol=0.02)
+    np.testing.assert_allclose(scaled.std((0, 2, 3)), 0.25, rtol=0.05)
+
+
+def test_a_vae_of_format_1_has_no_moments_and_scales_nothing(build):
+    state = inference_state(build("endouda", tile=16))
+    method, maps = build("endouda", tile=16), torch.randn(2, 8, 4, 4)
+    load_inference_state(method, {k: v for k, v in state.items() if ".scaling." not in k})
+    assert torch.equal(method.vae.scaling(maps), maps)
+
+
+@pytest.mark.slow
+def test_the_latent_learns_a_tiles_colour_from_nearly_constant_features():
+    """Flat tiles have no edges, so only the latent can tell the decoder their colour."""
+    vae, constant, coding = EdgeVAE(8, 4, 8), 20 * torch.randn(8, 1, 1), 0.1 * torch.randn(3, 8)
+    optimiser, errors = torch.optim.Adam(vae.parameters(), 0.004), []
+    for _ in range(150):
+        colours = torch.rand(8, 3) - 0.5
+        image = colours[..., None, None].expand(-1, -1, 8, 8)
+        features = constant + (colours @ coding)[..., None, None].expand(-1, -1, 4, 4)
+        mean, log_variance = vae.encode(features, 1, 1, learn=True)
+        drawn = vae.decode(mean + (log_variance / 2).exp() * torch.randn_like(mean), sobel(image))
+        errors.append((drawn - image).abs().mean())
+        divergence = (mean.square() + log_variance.exp() - log_variance - 1).mean() / 2
+        (10 * errors[-1] + divergence).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    assert sum(errors[-30:]) / 30 < 0.2  # With an empty latent the mean error is 0.25.
