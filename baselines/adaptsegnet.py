@@ -10,12 +10,14 @@ from nuseg.methods.base import Batch, Method, Terms
 from nuseg.methods.losses import cross_entropy
 from nuseg.networks.discriminator import Discriminator
 from nuseg.networks.precision import reduced_precision
+from nuseg.networks.segmenter import Prediction
 
 
 class AdaptSegNet(Method):
     label = "AdaptSegNet"
     citation = "Tsai et al., CVPR, 2018"
     group = "baseline"
+    values_to_try = {"adv_weight": [0.00001, 0.00003, 0.0001, 0.0003]}
     segmenter_parts: ClassVar[tuple[str, ...]] = ("inner_head",)
     view_channels: ClassVar[int] = 1
 
@@ -30,8 +32,9 @@ class AdaptSegNet(Method):
         self.inner_discriminator = Discriminator(self.view_channels, width)
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        source, inner_source = self.both_levels(batch.source.image)
-        target, inner_target = (self.view(x) for x in self.both_levels(batch.target.image))
+        on_source, on_target = self.segmenter.each(batch.source.image, batch.target.image)
+        source, inner_source = self.both_levels(on_source)
+        target, inner_target = map(self.view, self.both_levels(on_target))
         yield {
             "dis_prediction": self.discriminator.loss(self.view(source), target) / 2,
             "dis_inner": self.inner_discriminator.loss(self.view(inner_source), inner_target) / 2,
@@ -46,12 +49,12 @@ class AdaptSegNet(Method):
             "adv_inner": self.adv_weight * self.inner_adv_share * inner_fooled,
         }
 
-    def both_levels(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def both_levels(self, prediction: Prediction) -> tuple[Tensor, Tensor]:
         """The logits of the last and the second-last decoder stage, at the image's size."""
-        prediction = self.segmenter(image)
-        with reduced_precision(image.device):
+        logits = prediction.logits
+        with reduced_precision(logits.device):
             inner = self.inner_head(prediction.decoded[0]).float()
-        return prediction.logits, F.interpolate(inner, image.shape[2:], mode="bilinear")
+        return logits, F.interpolate(inner, logits.shape[2:], mode="bilinear")
 
     def view(self, logits: Tensor) -> Tensor:
         """What the discriminators see."""

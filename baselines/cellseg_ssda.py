@@ -2,6 +2,7 @@
 
 from nuseg.methods.base import Batch, Terms
 from nuseg.methods.losses import dice_loss
+from nuseg.methods.nuseg_ssda import supervised_target
 from nuseg.networks.segmenter import Prediction
 
 from .cellseg_uda import CellSegUDA
@@ -11,6 +12,9 @@ class CellSegSSDA(CellSegUDA):
     label = "CellSegSSDA"
     target_labels = "required"
 
+    oversample_labels: bool = True
+
     def objective(self, batch: Batch, source: Prediction, target: Prediction) -> Terms:
-        supervised = dice_loss(target.probability, batch.target.mask, batch.target.labelled)
+        labelled, crops = supervised_target(self.segmenter, batch, target, self.oversample_labels)
+        supervised = dice_loss(labelled.probability, crops.mask, crops.labelled)
         return super().objective(batch, source, target) | {"seg_target": supervised}

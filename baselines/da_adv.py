@@ -11,6 +11,7 @@ class DAADV(Method):
     label = "DA-ADV"
     citation = "Dong et al., MICCAI, 2018"
     group = "baseline"
+    values_to_try = {"adv_weight": [0.00001, 0.00003, 0.0001, 0.0003]}
 
     adv_weight: float = 0.001
 

@@ -16,6 +16,7 @@ class MaNi(Method):
     label = "MaNi"
     citation = "Sharma, Syed and Brown, MICCAI, 2022"
     group = "baseline"
+    values_to_try = {"information_weight": [0.01, 0.1], "warm_up": [0.1, 0.5]}
     segmenter_parts = ("projector", "critic")
 
     information_weight: float = 1.0
@@ -36,12 +37,14 @@ class MaNi(Method):
         )
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        source, mask = self.segmenter(batch.source.image), batch.source.mask
+        domains = [batch.source] if batch.warming_up else [batch.source, batch.target]
+        predictions = self.segmenter.each(*(crops.image for crops in domains))
+        source, mask = predictions[0], batch.source.mask
         images = zip(source.probability.split(1), mask.split(1), strict=True)
         dice = torch.stack([dice_loss(*image) for image in images]).mean()
         terms = {"seg": cross_entropy(source.logits, mask) + dice}
         if not batch.warming_up:
-            target = self.segmenter(batch.target.image)
+            target = predictions[1]
             nuclei, background = self.prototypes(source, torch.cat([mask, 1 - mask], dim=1))
             (anchor,) = self.prototypes(target, (target.probability > 0.5).float())
             alike, unlike = self.score(anchor, nuclei), self.score(anchor, background)

@@ -17,6 +17,7 @@ class OrClEmb(Method):
     label = "OrClEmb"
     citation = "Toldo, Michieli and Zanuttigh, WACV, 2021"
     group = "baseline"
+    values_to_try = {"cluster_weight": [0.005, 0.02], "max_squares_weight": [0.02, 0.1]}
 
     cluster_weight: float = 0.1
     orthogonality_weight: float = 0.02
@@ -25,21 +26,22 @@ class OrClEmb(Method):
     warm_up: float = 0.5
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        source = self.segmenter(batch.source.image)
-        terms = {"seg": cross_entropy(source.logits, batch.source.mask)}
+        domains = [batch.source] if batch.warming_up else [batch.source, batch.target]
+        predictions = self.segmenter.each(*(crops.image for crops in domains))
+        terms = {"seg": cross_entropy(predictions[0].logits, batch.source.mask)}
         if not batch.warming_up:
-            target = self.segmenter(batch.target.image)
             # The sparsity term needs features of one sign, and not every encoder ends in a ReLU.
-            features = [positions(p.bottleneck.float().relu()) for p in (source, target)]
-            smooth = [memberships(p, "bilinear") for p in (source, target)]
-            nearest = torch.cat([memberships(p, "nearest") for p in (source, target)])
+            features = [positions(p.bottleneck.float().relu()) for p in predictions]
+            smooth = [memberships(p, "bilinear") for p in predictions]
+            nearest = torch.cat([memberships(p, "nearest") for p in predictions])
             pooled = torch.cat(features)
             centres, present = centroids(pooled, nearest)
             terms |= {
                 "cluster": self.cluster_weight * clustering(features, smooth),
-                "orthogonality": self.orthogonality_weight * overlap(pooled, centres, present),
+                "orthogonality": self.orthogonality_weight
+                * orthogonality(pooled, centres, present),
                 "sparsity": self.sparsity_weight * sparsity(centres, present),
-                "max_squares": self.max_squares_weight * max_squares(target.probability),
+                "max_squares": self.max_squares_weight * max_squares(predictions[1].probability),
             }
         yield terms
 
@@ -69,7 +71,7 @@ def clustering(features: list[Tensor], members: list[Tensor]) -> Tensor:
     return loss
 
 
-def overlap(features: Tensor, centres: Tensor, present: Tensor) -> Tensor:
+def orthogonality(features: Tensor, centres: Tensor, present: Tensor) -> Tensor:
     """Low when each feature lines up with one centroid and is orthogonal to the other."""
     log_share = (features @ centres.T).log_softmax(1)
     return -(log_share.exp() * log_share).mean() * present.all()

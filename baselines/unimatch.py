@@ -16,31 +16,34 @@ class UniMatch(Method):
     label = "UniMatch"
     citation = "Yang et al., CVPR, 2023"
     target_labels = "optional"
+    values_to_try = {"confidence": [0.8, 0.9], "jitter": [0.25, 0.5]}
 
     confidence: float = 0.95
     jitter: float = 0.5  # of brightness, contrast and saturation; hue gets half
     feature_dropout: float = 0.5
     consistency_weight: float = 1.0
+    oversample_labels: bool = True
 
     def step(self, batch: Batch) -> Iterator[Terms]:
         """Half of: ½ (Dice + CE) on labels, ¼ for each strong view, ½ for the dropped features."""
-        labelled = {"seg": batch.source}
-        if batch.labelled_target:
-            labelled["seg_target"] = batch.labelled_target
-        predictions = self.segmenter.each(*(crops.image for crops in labelled.values()))
-        terms = {
-            name: dice_and_cross_entropy(prediction, crops.mask) / 4
-            for (name, crops), prediction in zip(labelled.items(), predictions, strict=True)
-        }
-
         with torch.no_grad():
             guess = self.segmenter(batch.target.image).probability
         views = [cut_mix(distort(batch.target.rgb, self.jitter), guess) for _ in range(2)]
         rgb, guesses = (torch.cat(both) for both in zip(*views, strict=True))
-        strong = self.segmenter(self.standardise_target(rgb)).logits
+        labelled = batch.labelled_target
+        strong, source, *on_labelled = self.segmenter.each(
+            self.standardise_target(rgb),
+            batch.source.image,
+            *([labelled.image] if labelled else []),
+        )
+        terms = {"seg": dice_and_cross_entropy(source, batch.source.mask) / 4}
+        if labelled:
+            include = None if self.oversample_labels else batch.target.labelled
+            terms["seg_target"] = dice_and_cross_entropy(on_labelled[0], labelled.mask, include) / 4
+
         dropped = self.segmenter(batch.target.image, self.feature_dropout).logits
         yield terms | {
-            "strong": self.consistency_weight * self.agreement_loss(strong, guesses) / 4,
+            "strong": self.consistency_weight * self.agreement_loss(strong.logits, guesses) / 4,
             "feature": self.consistency_weight * self.agreement_loss(dropped, guess) / 4,
         }
 

@@ -56,18 +56,30 @@ def test_cellseg_uda(build, batch, losses):
 
 
 def test_cellseg_ssda_keeps_labelled_images_in_every_term(build, batch, losses):
-    method = build("cellseg_ssda")
+    method = build("cellseg_ssda", oversample_labels=False)
     supervised = dice(predict(method, batch.target.image)[1], array(batch.target.mask)[1])
     assert losses(method) == close(cellseg_terms(method, batch) | {"seg_target": supervised})
 
 
+@pytest.mark.parametrize("name", ["joint", "cellseg_ssda", "nuseg_ssda", "unimatch"])
+@pytest.mark.parametrize(("oversample", "expected"), [(True, 2), (False, 1)])
+def test_semi_supervised_methods_learn_from_equally_many_labelled_crops(
+    build, batch, name, oversample, expected
+):
+    """Of the two crops in the target's batch, one is labelled."""
+    images = [crops.image.requires_grad_() for crops in (batch.target, batch.labelled_target)]
+    *_, terms = build(name, oversample_labels=oversample).step(batch)
+    gradients = torch.autograd.grad(terms["seg_target"], images, materialize_grads=True)
+    assert torch.cat(gradients).flatten(1).any(1).sum() == expected
+
+
 def test_joint(build, batch, losses):
-    method = build("joint")
-    expected = [
+    method = build("joint", labelled_weight=0.5)
+    source, target = [
         dice(predict(method, crops.image), array(crops.mask))
         for crops in (batch.source, batch.labelled_target)
     ]
-    assert list(losses(method).values()) == close(expected)
+    assert list(losses(method).values()) == close([source, target / 2])
 
 
 def test_da_adv_takes_true_masks_as_real(build, batch, losses):
@@ -151,7 +163,7 @@ def test_orclemb_with_one_class_has_no_distance_between_classes(module):
     features, members = torch.tensor([[1.0, 0.0], [3.0, 0.0]]), torch.tensor([[1.0, 0.0]] * 2)
     centres, present = orclemb.centroids(features, members)
     assert orclemb.clustering([features], [members]) == 0.5
-    assert orclemb.overlap(features, centres, present) == 0
+    assert orclemb.orthogonality(features, centres, present) == 0
     assert orclemb.sparsity(centres, present) == -0.25
 
 
@@ -177,13 +189,26 @@ def test_mani(build, batch, losses):
     )
 
 
-@pytest.mark.parametrize(("progress", "weight"), [(0, np.exp(-5)), (0.03, np.exp(-1.25)), (0.5, 1)])
-def test_selfensemb(build, batch, losses, monkeypatch, progress, weight):
+@pytest.mark.parametrize(
+    ("step", "steps", "risen"),
+    [
+        (0, 600, 0),
+        (36, 600, 0.12),
+        (300, 600, 1),
+        (150, 5000, 0.5),
+        (300, 10_000, 0.5),
+        (400, 600, 1),
+    ],
+)
+def test_selfensemb(build, batch, losses, monkeypatch, step, steps, risen):
     def turned(maps):
         return np.stack([np.rot90(maps[0, ..., :48], 1, (1, 2)), maps[1, :, ::-1, 47::-1]])
 
     monkeypatch.setattr(torch, "randint", lambda *_, **__: torch.tensor([1, 2]))
     method, image = build("selfensemb"), batch.target.image
+    for _ in range(step):
+        method.after_step(batch)
+    progress, weight = step / steps, np.exp(-5 * (1 - risen) ** 2)
     p_s = predict(method, batch.source.image)
     error = predict(method, torch.tensor(turned(image.numpy()))) - turned(predict(method, image))
     own = {"entropy": -(p_s * np.log(p_s)).mean(), "consistency": weight * (error**2).mean()}
@@ -191,27 +216,31 @@ def test_selfensemb(build, batch, losses, monkeypatch, progress, weight):
     assert found == close(cellseg_terms(method, batch) | own)
 
 
-def test_endouda(build, batch, losses, monkeypatch):
+@pytest.mark.parametrize(("ramp", "annealing"), [(0.0, 1), (0.01, 1), (0.12, 0.25)])
+def test_endouda(build, batch, losses, monkeypatch, ramp, annealing):
     monkeypatch.setattr(torch, "randn_like", lambda like: torch.full_like(like, 0.7))
-    method, image, y = build("endouda", tile=16), 2 * batch.source.rgb - 1, array(batch.source.mask)
+    method = build("endouda", tile=16, divergence_ramp=ramp)
+    found, image, y = losses(method), 2 * batch.source.rgb - 1, array(batch.source.mask)
     mean, log_variance = method.encode(batch.source.image)
     deviation = log_variance.exp().sqrt()
     redrawn = method.vae.decode(mean + 0.7 * deviation, sobel(image))
     p, error = predict(method, 2 * redrawn), array(redrawn) - array(image)
     normal = torch.distributions.Normal
     divergence = torch.distributions.kl_divergence(normal(mean.double(), deviation), normal(0, 1))
-    assert losses(method) == close(
+    assert found == close(
         {
             "seg": log_loss(p, y).mean() - np.log(1 - dice(p, y)),
             "reconstruction": 10 * (error**2 + abs(error)).mean(),
-            "divergence": divergence.mean().item(),
+            "divergence": annealing * divergence.mean().item(),
         }
     )
 
 
 def test_fda(build, batch, losses, module):
     method = build("fda", beta=0.1)
-    restyled = module("fda").swap_amplitudes(batch.source.rgb, batch.target.rgb, 0.1)
+    method.prepare([torch.empty(3, 100, 100), torch.empty(3, 50, 70)], [])
+    cutoffs = torch.tensor([[10.5 / 100, 10.5 / 100], [5.5 / 50, 5.5 / 70]])
+    restyled = module("fda").swap_amplitudes(batch.source.rgb, batch.target.rgb, cutoffs)
     p_s, p_t = predict(method, 4 * restyled - 2), predict(method, batch.target.image)
     bits = shannon([p_t, 1 - p_t], base=2)
     assert losses(method) == close(

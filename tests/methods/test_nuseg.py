@@ -26,8 +26,8 @@ def float32(monkeypatch):
 def ready(make_trainer):
     """A method whose networks all answer to their input, and a batch."""
 
-    def make(name):
-        trainer = make_trainer(name, steps=1, batch=3)
+    def make(name, **settings):
+        trainer = make_trainer(name, settings, steps=1, batch=3)
         method, batch = trainer.method, trainer.batch()
         for discriminator in (method.prediction_discriminator, method.image_discriminator):
             for weight in discriminator.parameters():
@@ -114,13 +114,15 @@ def test_equations_1_to_14(ready, tissue):
     )
 
 
-def test_equation_15_splits_the_target_by_its_labels(ready, tissue):
-    method, batch = ready("nuseg_ssda")
+@pytest.mark.parametrize("oversample", [False, True])
+def test_equation_15_splits_the_target_by_its_labels(ready, tissue, oversample):
+    method, batch = ready("nuseg_ssda", oversample_labels=oversample)
     labelled = torch.tensor([0.0, 1.0, 0.0])
     mask = batch.target.mask * labelled[:, None, None, None]
     batch = replace(batch, target_crops=replace(batch.target, labelled=labelled, mask=mask))
-    p = expit(array(method.segmenter(batch.target.image).logits))[1]
-    supervised = {"seg_target": dice(p, array(mask)[1]) + entropy(p)}
+    crops, chosen = (batch.labelled_target, [0, 1, 2]) if oversample else (batch.target, [1])
+    p = expit(array(method.segmenter(crops.image).logits))[chosen]
+    supervised = {"seg_target": dice(p, array(crops.mask)[chosen]) + entropy(p)}
     expected = equations(method, batch, [0, 2], tissue[1]) | supervised
     assert losses_of(method, batch) == pytest.approx(expected, rel=1e-4)
 
@@ -130,7 +132,7 @@ def test_equation_15_splits_the_target_by_its_labels(ready, tissue):
     [(0.0, {"seg_target"}), (1.0, {"adv_prediction", "reconstruction", "adv_image"})],
 )
 def test_equation_15_drops_terms_that_have_no_image(ready, labelled, absent):
-    method, batch = ready("nuseg_ssda")
+    method, batch = ready("nuseg_ssda", oversample_labels=False)
     target = replace(batch.target, labelled=torch.full((3,), labelled))
     losses = losses_of(method, replace(batch, target_crops=target))
     assert {name for name, value in losses.items() if value == 0} == absent
