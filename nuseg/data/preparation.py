@@ -5,20 +5,24 @@ import hashlib
 import json
 import re
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tifffile
 
-from nuseg.data.checks.inspection import inspect
+from nuseg.data.checks.inspection import Facts, inspect
 from nuseg.data.histology import USUAL_MPP
 from nuseg.data.labels.masks import renumber
-from nuseg.data.labels.reading import read_labels, write_labels
-from nuseg.data.pixels.images import is_slide, read_image, rescale
+from nuseg.data.labels.reading import as_array, labels_of, write_labels
+from nuseg.data.pixels.images import rescale
+from nuseg.data.pixels.tissue import open_raster
 from nuseg.data.samples import DataSet
 from nuseg.data.sets.opening import survey, with_pixel_size
 from nuseg.data.sets.ownership import mark_as_ours, require_ours
+from nuseg.data.sets.pairing import fold
 from nuseg.data.sets.prepared import FORMAT, INDEX
 from nuseg.data.sets.survey import refuse
 from nuseg.errors import NusegError
@@ -35,10 +39,14 @@ def prepare(source: str, out: Path, name: str, mpp: float | None = None) -> None
     out = Path(out).resolve()
     require_ours(out, "Move them, or choose a new or empty folder.")
     found = survey(source)
-    dataset = replace(with_pixel_size(found.dataset, mpp), name=name)
+    dataset = with_pixel_size(found.dataset, mpp)
+    # The copy is one flat folder, as outside methods are handed it.
+    flat = (replace(sample, name=sample.name.replace("/", "_")) for sample in dataset.samples)
+    dataset = replace(dataset, name=name, samples=tuple(sorted(flat, key=lambda s: s.name)))
     if any(sample.image.resolve().is_relative_to(out) for sample in dataset.samples):
         raise NusegError(f"{out} holds the images that are to be prepared. Choose another folder.")
-    refuse(name, [*found.problems, *_unfit_for_benchmark(dataset), *inspect(dataset).problems])
+    seen = inspect(dataset)
+    refuse(name, [*found.problems, *_unfit_for_benchmark(seen.facts), *seen.problems])
 
     with atomic_path(out) as draft:
         _write(dataset, draft)
@@ -47,21 +55,29 @@ def prepare(source: str, out: Path, name: str, mpp: float | None = None) -> None
             shutil.rmtree(out.rename(draft.with_name(f"{draft.name}-old")))
 
 
-def _unfit_for_benchmark(dataset: DataSet) -> list[str]:
+def _unfit_for_benchmark(facts: list[Facts]) -> list[str]:
     problems = []
-    if slides := [str(sample.image) for sample in dataset.samples if is_slide(sample.image)]:
+    samples = [found.sample for found in facts]
+    if slides := [str(found.sample.image) for found in facts if found.is_slide]:
         problems.append(
             f"The benchmark scores tiles, not whole slides: {some(slides)}. "
             "Export labelled tiles, or use `nuseg train` on the slides."
         )
-    if unlabelled := [str(sample.image) for sample in dataset.samples if not sample.mask]:
+    if unlabelled := [str(sample.image) for sample in samples if not sample.mask]:
         problems.append(
             f"The benchmark needs a mask for every image, and found none for {some(unlabelled)}. "
             "Add them to masks/, or use `nuseg train`, which needs none for the target."
         )
-    if garbled := [
-        ascii(sample.name) for sample in dataset.samples if _SURROGATE.search(sample.name)
-    ]:
+    unfinished = (f for f in facts if f.nuclei is not None and not f.labelled_pixels)
+    if masks := [str(found.sample.mask) for found in unfinished]:
+        problems.append(
+            f"The benchmark needs labels in every image, and {some(masks)} label nothing. Draw a "
+            "Region* around each area in which every nucleus is outlined, or remove the images."
+        )
+    names = Counter(fold(sample.name) for sample in samples)
+    if same := [str(sample.image) for sample in samples if names[fold(sample.name)] > 1]:
+        problems.append(f"{some(same)} would share a name in one folder. Rename one of each pair.")
+    if garbled := [ascii(sample.name) for sample in samples if _SURROGATE.search(sample.name)]:
         problems.append(f"These file names are not valid Unicode: {some(garbled)}. Rename them.")
     return problems
 
@@ -72,8 +88,9 @@ def _write(dataset: DataSet, folder: Path) -> None:
     entries = []
     for sample in dataset.samples:
         assert sample.mask is not None
-        image = read_image(sample.image)
-        labels = read_labels(sample.mask, image.shape)
+        with open_raster(sample.image, sample.mpp) as raster:
+            image = np.ascontiguousarray(raster.region((0, 0, *raster.size)))
+            labels = as_array(labels_of(sample, raster), sample.mask)
         mpp = sample.mpp
         if mpp and abs(mpp / USUAL_MPP - 1) > MPP_TOLERANCE:
             image = rescale(image, mpp / USUAL_MPP)
@@ -91,7 +108,7 @@ def _write(dataset: DataSet, folder: Path) -> None:
         }
         for content in (json.dumps(identity).encode(), image.data, labels.astype("<i4").tobytes()):
             checksum.update(content)
-        entries.append({**identity, "mpp": mpp, "nuclei": int(labels.max())})
+        entries.append({**identity, "mpp": mpp, "nuclei": int(labels.max(initial=0))})
 
     _write_sheet(entries, folder / "samples.csv")
     index = {

@@ -8,9 +8,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 Role = Literal["train", "validation", "test"]
-MaskKind = Literal[
-    "instances", "binary", "inverted", "border", "ilastik", "classes", "partial", "complete"
-]
+MaskKind = Literal["instances", "binary", "inverted", "border", "classes", "partial", "complete"]
 Item = TypeVar("Item")
 
 

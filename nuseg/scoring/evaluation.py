@@ -1,104 +1,88 @@
-"""Scores of mask files against true ones."""
+"""A table of scores for a folder of predictions."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nuseg.data.labels.reading import find_masks, is_outline_file, read_labels, read_mask
-from nuseg.data.sets.pairing import pair
+from nuseg.data.pixels.slides import require_believable
+from nuseg.data.sets.sheet import mask_kind_named
 from nuseg.errors import NusegError
-from nuseg.heads.watershed import split_nuclei
-from nuseg.scoring.metrics import METRICS, score_image
+from nuseg.scoring.file_scores import score_against, score_files
+from nuseg.scoring.matching import match
+from nuseg.scoring.metrics import METRICS
 from nuseg.support.atomic import write_text
-from nuseg.support.spreadsheet import as_text
+from nuseg.support.spreadsheet import as_text, csv_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
+__all__ = ["COLUMNS", "evaluate", "score_files", "score_folders"]
+
 COLUMNS = ("image", *METRICS)
+# That of version 0.2.0.
+_EARLIER_HEADER = b"image,iou,dice,hd,hd95,aji,pq"
 
 
 def evaluate(
     predicted: str | os.PathLike[str],
     truth: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
+    mpp: float | None = None,
+    mask_kind: str | None = None,
+    predicted_kind: str | None = None,
 ) -> "pd.DataFrame":
-    """Score the masks in one folder against those of the same stem in another, a row per image.
+    """Score predictions against the true labels of the same name, a row per image.
 
-    No image drops out: an unmatched or unreadable file is an error. The table is also written to
-    the CSV file `out`, which may replace earlier scores but no other file.
+    `predicted` is a folder of masks or outlines, or one that `predict` wrote. `truth` is such a
+    folder or a data set. No labelled image drops out: an unmatched or unreadable file is an error.
+    `mpp` and `mask_kind` override the truth's sample sheet, and `predicted_kind` says the same of
+    the predictions. The table is also written to the CSV file `out`, which may replace earlier
+    scores but no other file.
     """
     import pandas as pd
 
-    if out is not None:
-        _require_replaceable(Path(out))
-    pairs, problems = _pairs(Path(predicted), Path(truth))
-    rows = []
-    for guess, true in () if problems else pairs.items():
+    scores = score_folders(predicted, truth, out, mpp, mask_kind, predicted_kind)
+    return pd.DataFrame([{"image": name, **row} for name, row in scores.items()], columns=COLUMNS)
+
+
+def score_folders(
+    predicted: str | os.PathLike[str],
+    truth: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    mpp: float | None = None,
+    mask_kind: str | None = None,
+    predicted_kind: str | None = None,
+) -> dict[str, dict[str, float]]:
+    """`evaluate` as plain rows by image, without the half second that pandas takes to load."""
+    true_kind, kind = (name and mask_kind_named(name) for name in (mask_kind, predicted_kind))
+    if mpp is not None:
+        require_believable(mpp)
+    table = None if out is None else Path(out).expanduser()
+    if table:
+        _require_replaceable(table)
+    pairs, problems = match(Path(predicted).expanduser(), truth)
+    scores = {}
+    for name, (guess, true) in () if problems else pairs.items():
+        true = replace(true, mpp=mpp or true.mpp, kind=true_kind or true.kind)
         try:
-            rows.append({"image": guess.stem, **score_files(guess, true)})
+            scores[name] = score_against(guess, true, kind=kind or None, is_foreign=True)
         except NusegError as error:
             problems.append(str(error))
     if problems:
         raise NusegError("\n- ".join([f"Cannot score {predicted} against {truth}:", *problems]))
-
-    scores = pd.DataFrame(rows, columns=list(COLUMNS))
-    if out is not None:
-        guarded = scores.assign(image=scores["image"].map(as_text))
-        write_text(Path(out), guarded.to_csv(index=False, lineterminator="\n"))
+    if table:
+        rows = [[as_text(name), *row.values()] for name, row in scores.items()]
+        # A file name need not be valid Unicode.
+        write_text(table, csv_text([COLUMNS, *rows]).encode(errors="backslashreplace").decode())
     return scores
 
 
-def score_files(predicted: Path, truth: Path, cores: Path | None = None) -> dict[str, float]:
-    """The metrics of one predicted mask.
-
-    Instance labels are taken as they are. A binary mask is split into nuclei first, from the mask
-    in `cores` if there is one, at the usual pixel size.
-    """
-    # Outlines have no size of their own, so they are drawn at that of the other mask.
-    if not is_outline_file(predicted):
-        instances, has_instances = read_mask(predicted)
-        true = read_labels(truth, instances.shape)
-    elif not is_outline_file(truth):
-        true = read_labels(truth)
-        instances, has_instances = read_mask(predicted, true.shape)
-    else:
-        raise NusegError(
-            f"{predicted} and {truth} are both outlines, which do not tell the image's size. "
-            "Give one of them as a mask image, such as those in a prediction's masks/."
-        )
-    foreground = instances > 0
-    if not has_instances:
-        seeds = read_labels(cores, true.shape) > 0 if cores else None
-        instances = split_nuclei(foreground, seeds)
-    return score_image(foreground, instances, true)
-
-
-def _pairs(predicted: Path, truth: Path) -> tuple[dict[Path, Path], list[str]]:
-    guesses, trues = _masks_in(predicted), _masks_in(truth)
-    pairing = pair(guesses, trues)
-    unmatched = [
-        f"{guess} has no true mask in {truth}. Add one, or remove it."
-        for guess in guesses
-        if guess not in pairing.masks
-    ]
-    return dict(sorted(pairing.masks.items())), pairing.problems + unmatched
-
-
-def _masks_in(folder: Path) -> list[Path]:
-    """Of a data set or a prediction, its masks/ is meant."""
-    masks = find_masks(folder / "masks" if (folder / "masks").is_dir() else folder)
-    if not masks:
-        raise NusegError(f"{folder} holds no masks. Give the folder that they are directly in.")
-    return masks
-
-
 def _require_replaceable(out: Path) -> None:
-    # The columns that every version has written.
-    header = b"image,iou,dice,hd,hd95,aji,pq"
     if out.is_dir():
         raise NusegError(f"{out} is a folder. Give --out a file, such as {out / 'scores.csv'}.")
     if out.is_file():
         with out.open("rb") as file:
-            if file.readline(len(header) + 1) not in (header + b"\n", header + b",", b""):
-                raise NusegError(f"{out} exists and holds no scores. Give --out another name.")
+            header = file.readline(1_000).rstrip(b"\n")
+        if header not in (",".join(COLUMNS).encode(), _EARLIER_HEADER) and out.stat().st_size:
+            raise NusegError(f"{out} exists and holds no scores. Give --out another name.")

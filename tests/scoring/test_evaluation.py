@@ -105,14 +105,11 @@ def test_a_binary_mask_is_split_and_instance_labels_are_not(tmp_path):
     assert score_files(merged, truth)["aji"] == 0.5
 
 
-def test_cores_part_a_binary_mask_that_has_no_neck(tmp_path):
-    truth = tmp_path / "truth.tif"
-    halves = np.where(np.hypot((X - 45) / 2, Y - 30) < 12, 1 + (X >= 45), 0)
-    write_labels(truth, halves)
-    binary = save_binary(tmp_path / "binary.png", halves > 0)
-    cores = save_binary(tmp_path / "cores.png", np.hypot(abs(X - 45) - 11, Y - 30) <= 8)
-    assert score_files(binary, truth)["aji"] == 0.5
-    assert score_files(binary, truth, cores)["aji"] > 0.9
+def test_a_foreground_of_its_own_is_judged_for_overlap_and_the_ids_for_the_rest(tmp_path):
+    write_labels(tmp_path / "truth.tif", box(10, 30) * 1)
+    foreground = save_binary(tmp_path / "foreground.png", box(10, 50))
+    scores = score_files(tmp_path / "truth.tif", tmp_path / "truth.tif", foreground)
+    assert (scores["iou"], scores["hd"], scores["pq"]) == (0.5, 20, 1)
 
 
 def test_outlines_are_drawn_at_the_other_masks_size(tmp_path):
@@ -120,5 +117,4 @@ def test_outlines_are_drawn_at_the_other_masks_size(tmp_path):
     ring = [[10, 10], [30, 10], [30, 20], [10, 20], [10, 10]]
     outlines.write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
     assert score_files(mask, outlines)["pq"] == score_files(outlines, mask)["pq"] == 1
-    with pytest.raises(NusegError, match="both outlines"):
-        score_files(outlines, outlines)
+    assert score_files(outlines, outlines)["pq"] == 1

@@ -1,8 +1,11 @@
 """What a data set holds and every problem in it, for `nuseg check` and before training."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from nuseg.data.checks.inspection import Facts, inspect, typical_diameter
 from nuseg.data.samples import DataSet
@@ -37,7 +40,7 @@ def check(data: str | Path, out: str | Path | None = None, mpp: float | None = N
     folder for `check.html`, the report is also written as a page with a contact sheet. `mpp`
     overrides every image's pixel size.
     """
-    from nuseg.data.checks.contact_sheet import ContactSheet
+    from nuseg.data.checks.contact_sheet import ContactSheet, require_replaceable
     from nuseg.data.sets.opening import survey, with_pixel_size
 
     found = survey(data)
@@ -45,6 +48,8 @@ def check(data: str | Path, out: str | Path | None = None, mpp: float | None = N
     page = None if out is None else Path(out).expanduser()
     if page and page.suffix.lower() not in (".html", ".htm"):
         page /= "check.html"
+    if page:
+        require_replaceable(page)
     sheet = ContactSheet(found.dataset)
     seen = inspect(found.dataset, sheet.add if page else None)
     report = CheckReport(
@@ -84,12 +89,32 @@ def _summary(dataset: DataSet, facts: list[Facts]) -> dict[str, str]:
     }
     if splits := Counter(str(sample.split) for sample in samples if sample.split):
         summary["Split"] = _tally(splits)
+    if looks := Counter(str(f.appearance) for f in facts if f.appearance not in (None, "blank")):
+        summary["Looks like"] = _tally(looks)
+    if marked := [found for found in facts if found.nuclei is not None]:
+        summary["Labelled"] = _labelled_area(marked)
     if pixels := typical_diameter(facts, microns=False):
         microns = typical_diameter(facts, microns=True)
         across = f"{pixels:.0f} pixels" + (f" or {microns:.1f} µm" if microns else "")
         total = sum(found.nuclei or 0 for found in facts)
         summary["Nuclei"] = f"{total:,}, typically {across} across"
     return summary
+
+
+def _labelled_area(facts: list[Facts]) -> str:
+    pixels = sum(found.labelled_pixels for found in facts)
+    share = 100 * pixels / sum(math.prod(found.size or ()) for found in facts)
+    text = f"{pixels:,.0f} pixels"
+    if all(found.mpp for found in facts):
+        square_microns = sum(found.labelled_pixels * (found.mpp or 0) ** 2 for found in facts)
+        text += f" or {_three_digits(square_microns / 1e6)} mm²"
+    text += f", {_three_digits(share)}% of {counted(len(facts), 'image')}"
+    regions = sum(found.regions for found in facts)
+    return f"{text}, with {counted(regions, 'finished region')}" if regions else text
+
+
+def _three_digits(number: float) -> str:
+    return np.format_float_positional(number, precision=3, fractional=False, trim="-")
 
 
 def _tally(counts: Counter[str]) -> str:

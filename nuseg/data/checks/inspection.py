@@ -3,27 +3,32 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 import numpy as np
 
-from nuseg.data.histology import USUAL_MPP
-from nuseg.data.labels.annotations import read_outlines
-from nuseg.data.labels.reading import is_outline_file, read_mask
-from nuseg.data.pixels.images import is_slide, read_image
-from nuseg.data.pixels.slides import open_slide
-from nuseg.data.samples import DataSet, Sample
+from nuseg.data.labels.coverage import unmarked_share
+from nuseg.data.labels.drawings import Labels, Outlined, Painted, diameter_of
+from nuseg.data.labels.reading import labels_of, open_labels
+from nuseg.data.pixels.appearance import Appearance, appearance_of
+from nuseg.data.pixels.images import is_slide
+from nuseg.data.pixels.slides import Raster
+from nuseg.data.pixels.tissue import open_raster
+from nuseg.data.samples import DataSet, Sample, evenly_spread
 from nuseg.errors import NusegError
 from nuseg.support.phrases import counted, some
 
 # Typical equivalent diameters in H&E, from lymphocytes to tumour cells, with room to spare.
 USUAL_NUCLEUS_MICRONS = (3.0, 14.0)
-_LARGEST_NUCLEUS_PIXELS = 5_000
-_WIDEST_NUCLEUS_MICRONS = 60
+_SMALLEST_SIDE = 16
+# So many of a set's masks are held against their images, and may miss this share of the nuclei.
+_JUDGED, _MOST_UNMARKED_IN_MASKS = 15, 0.85
 _SLIDE_THUMBNAIL = 384
 _BLANK_SPREAD = 12
 
-Viewer = Callable[[Sample, np.ndarray, np.ndarray | None], None]
+Viewer = Callable[[Sample, Raster, Labels | None], None]
 Result = TypeVar("Result")
 
 
@@ -39,9 +44,18 @@ class Facts:
     diameter: float | None = None  # The median, in pixels, of circles of the nuclei's areas.
     is_binary: bool = False
     is_blank: bool = False
-    lacks_region: bool = False
+    appearance: Appearance | None = None
+    labelled_pixels: float = 0
+    regions: int = 0
+    stray: int = 0  # Outlines that lie outside the finished regions, or in ignored ones.
+    has_only_outlines: bool = False
+    unmarked: float | None = None
     digest: bytes | None = None
     problems: list[str] = field(default_factory=list)
+
+    @property
+    def file_name(self) -> str:
+        return str(PurePosixPath(self.sample.case, self.sample.image.name))
 
 
 @dataclass(frozen=True)
@@ -52,22 +66,17 @@ class Inspection:
 
 
 def inspect(dataset: DataSet, viewer: Viewer | None = None) -> Inspection:
-    """Holds one sample at a time. `viewer` sees its pixels and ids, or a slide's thumbnail."""
+    """Holds one sample at a time. `viewer` sees its pixels and its labels."""
     facts = []
+    judged = set(evenly_spread([sample for sample in dataset.samples if sample.mask], _JUDGED))
     for sample in dataset.samples:
         found = Facts(sample, is_slide(sample.image), sample.mpp)
-        pixels, labels = _read_slide(found) if found.is_slide else _read_tile(found)
-        if viewer and pixels is not None:
-            viewer(sample, pixels, labels)
+        _attempt(found, partial(_read, found, viewer, sample in judged))
+        if sample.mask and not found.size:
+            _attempt(found, partial(open_labels, sample.mask, kind=sample.mask_kind))
         facts.append(found)
     problems = [problem for found in facts for problem in found.problems]
-    labelled = [found for found in facts if found.nuclei is not None and not found.is_blank]
-    if labelled and not any(found.nuclei for found in labelled):
-        problems.append(
-            f"No mask holds a nucleus: {some([str(found.sample.mask) for found in labelled], 3)}. "
-            "Export the masks again, or remove them to use the images unlabelled."
-        )
-    return Inspection(facts, problems, _notes(facts))
+    return Inspection(facts, problems + _set_problems(facts), _notes(facts))
 
 
 def typical_diameter(facts: list[Facts], microns: bool) -> float | None:
@@ -88,69 +97,71 @@ def _attempt(facts: Facts, read: Callable[[], Result]) -> Result | None:
         return None
 
 
-def _read_tile(facts: Facts) -> tuple[np.ndarray | None, np.ndarray | None]:
-    mask = facts.sample.mask
-    image = _attempt(facts, lambda: read_image(facts.sample.image))
-    if image is not None:
-        facts.size = (image.shape[1], image.shape[0])
-        facts.is_blank = bool(np.ptp(image[..., 1]) < _BLANK_SPREAD)
-        facts.digest = None if facts.is_blank else hashlib.sha256(image.data).digest()
-    shape = None if image is None else image.shape
-    read = _attempt(facts, lambda: read_mask(mask, shape)) if mask else None
-    if read is None:
-        return image, None
-    labels, has_instances = read
-    facts.is_binary = not has_instances and bool(labels.any())
-    areas = np.bincount(labels.ravel())[1:]
-    _measure(facts, areas)
-    if not facts.problems and areas.max(initial=0) > max(labels.size / 2, _LARGEST_NUCLEUS_PIXELS):
-        facts.problems.append(
-            f"{mask} has one object that covers {areas.max() / labels.size:.0%} of the image, so "
-            "it is inverted or marks a region. Save nuclei alone, on a background of 0."
+def _read(facts: Facts, viewer: Viewer | None, judge_mask: bool) -> None:
+    sample = facts.sample
+    with open_raster(sample.image, sample.mpp) as raster:
+        facts.size, facts.mpp = raster.size, raster.mpp
+        facts.appearance = appearance_of(raster)
+        pixels = raster.thumbnail(_SLIDE_THUMBNAIL if facts.is_slide else max(raster.size))
+        facts.is_blank = bool(np.ptp(pixels, axis=(0, 1)).max() < _BLANK_SPREAD)
+        if not facts.is_blank and not facts.is_slide:
+            facts.digest = hashlib.sha256(np.ascontiguousarray(pixels).data).digest()
+        labels = _attempt(facts, lambda: labels_of(sample, raster)) if sample.mask else None
+        if labels:
+            _measure(facts, labels)
+        if judge_mask and isinstance(labels, Painted) and not sample.mask_kind:
+            facts.unmarked = unmarked_share(labels, raster)
+        if viewer:
+            viewer(sample, raster, labels)
+
+
+def _measure(facts: Facts, labels: Labels) -> None:
+    areas = labels.nucleus_areas()
+    facts.nuclei, facts.diameter = len(areas), diameter_of(areas) or None
+    facts.is_binary = not labels.has_instances and bool(len(areas))
+    facts.labelled_pixels = labels.labelled_area()
+    if isinstance(labels, Outlined):
+        facts.regions, facts.stray = len(labels.regions or ()), len(labels.stray)
+        facts.has_only_outlines = labels.regions == [] and bool(labels.nuclei)
+
+
+def _set_problems(facts: list[Facts]) -> list[str]:
+    problems = []
+    read = [found for found in facts if found.size]
+    if read and all(found.is_blank or min(found.size or ()) < _SMALLEST_SIDE for found in read):
+        problems.append(
+            f"Every image is of one flat colour, or under {_SMALLEST_SIDE} pixels a side: "
+            f"{some([str(found.sample.image) for found in read], 3)}. Give images of tissue."
         )
-    return image, labels
-
-
-def _read_slide(facts: Facts) -> tuple[np.ndarray | None, None]:
-    def thumbnail() -> np.ndarray:
-        with open_slide(facts.sample.image, facts.sample.mpp) as slide:
-            facts.size, facts.mpp = slide.size, slide.mpp
-            return slide.thumbnail(_SLIDE_THUMBNAIL)
-
-    pixels = _attempt(facts, thumbnail)
-    mask = facts.sample.mask
-    if mask and not is_outline_file(mask):
-        facts.problems.append(
-            f"{mask} is a mask image, but {facts.sample.image.name} is a whole slide. "
-            "Give a slide's nuclei as QuPath GeoJSON or Aperio XML."
+    labelled = [found for found in facts if found.nuclei is not None and not found.is_blank]
+    if labelled and not any(found.nuclei for found in labelled):
+        problems.append(
+            f"No mask holds a nucleus: {some([str(found.sample.mask) for found in labelled], 3)}. "
+            "Export the masks again, or remove them to use the images unlabelled."
         )
-    elif mask and (outlines := _attempt(facts, lambda: read_outlines(mask))):
-        import shapely
-
-        facts.lacks_region = bool(outlines.nuclei and not outlines.regions)
-        _measure(facts, shapely.area([shapely.Polygon(rings[0]) for rings in outlines.nuclei]))
-    return pixels, None
-
-
-def _measure(facts: Facts, areas: np.ndarray) -> None:
-    facts.nuclei = len(areas)
-    facts.diameter = float(2 * np.sqrt(np.median(areas) / np.pi)) if len(areas) else None
-    mask = facts.sample.mask
-    widest = 2 * np.sqrt(areas.max(initial=0) / np.pi) * (facts.mpp or USUAL_MPP)
-    if mask and is_outline_file(mask) and widest > _WIDEST_NUCLEUS_MICRONS:
-        facts.problems.append(
-            f"{mask} has a shape about {widest:.0f} µm across with no nuclei outlined inside it. "
-            "That is too large for a nucleus: outline those in it, or remove it."
+    # One image may be full of dark specks that are no nuclei, so the set is judged as a whole.
+    shares = {str(f.sample.mask): f.unmarked for f in facts if f.unmarked is not None}
+    if shares and (share := np.median(list(shares.values()))) > _MOST_UNMARKED_IN_MASKS:
+        problems.append(
+            f"About {share:.0%} of the nuclei seem to be unmarked in {some(list(shares), 3)}, and "
+            "would be learnt as background. Say in a mask_kind column of samples.csv whether the "
+            "masks are 'partial' or 'complete'."
         )
+    return problems
 
 
 def _notes(facts: list[Facts]) -> list[str]:
     some_labelled = any(found.sample.mask for found in facts)
     observations: dict[str, Callable[[Facts], object]] = {
         "without a mask": lambda f: some_labelled and not f.sample.mask,
-        "with no nucleus in the mask": lambda f: f.nuclei == 0,
-        "whose outlines have no region around them, so all tissue among them counts as labelled": (
-            lambda f: f.lacks_region
+        "with no nucleus in the mask": lambda f: f.nuclei == 0 and f.labelled_pixels,
+        "with nothing labelled, having neither outlines nor a Region*": (
+            lambda f: f.nuclei == 0 and not f.labelled_pixels
+        ),
+        "in which only the outlined nuclei count as labelled, since others seem to be unmarked "
+        "and no Region* says where all are outlined": lambda f: f.has_only_outlines,
+        "with outlines that are left out, being in no finished region or in an ignored one": (
+            lambda f: f.stray
         ),
         "with nothing but glass": lambda f: f.is_blank,
         "with a binary mask, in which touching nuclei count as one": lambda f: f.is_binary,
@@ -160,8 +171,14 @@ def _notes(facts: list[Facts]) -> list[str]:
     }
     notes = []
     for text, applies in observations.items():
-        if names := [found.sample.image.name for found in facts if applies(found)]:
+        if names := [found.file_name for found in facts if applies(found)]:
             notes.append(f"{counted(len(names), 'image')} {text}: {some(names, 5)}.")
+
+    for looks in Appearance:
+        names = [found.file_name for found in facts if found.appearance == looks]
+        if names and looks not in (Appearance.H_AND_E, Appearance.BLANK):
+            verb = "looks" if len(names) == 1 else "look"
+            notes.append(f"{counted(len(names), 'image')} {verb} like {looks}: {some(names, 5)}.")
 
     microns = typical_diameter(facts, microns=True)
     if microns and not USUAL_NUCLEUS_MICRONS[0] <= microns <= USUAL_NUCLEUS_MICRONS[1]:
@@ -171,7 +188,7 @@ def _notes(facts: list[Facts]) -> list[str]:
     roles: dict[str, set[str]] = {}
     for found in facts:
         if found.digest:
-            copies.setdefault(found.digest, []).append(found.sample.image.name)
+            copies.setdefault(found.digest, []).append(found.file_name)
         if found.sample.patient and found.sample.split:
             roles.setdefault(found.sample.patient, set()).add(found.sample.split)
     if same := [" = ".join(names) for names in copies.values() if len(names) > 1]:

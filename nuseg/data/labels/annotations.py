@@ -1,228 +1,142 @@
-"""Nuclei drawn as polygons, in QuPath's GeoJSON or Aperio's XML."""
+"""What each shape in a file of outlines stands for: a nucleus, a region, or a part to ignore."""
 
-import json
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import islice
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
-from nuseg.data.pixels.decoding import MAX_PIXELS, reading, too_large
+from nuseg.data.histology import USUAL_MPP
+from nuseg.data.labels.outline_files import MAX_BYTES, Shape, past_the_limit, shapes_in
+from nuseg.data.labels.rasterising import Outline, areas_of, boxes_of
+from nuseg.data.pixels.decoding import reading
 from nuseg.errors import NusegError
 
-MAX_BYTES = 500_000_000
-# MoNuSeg names its files by TCGA barcode, and counts pixels from 1 as MATLAB does.
-_MONUSEG_STEM = re.compile(r"TCGA-\w\w-\w{4}-\d\d[A-Z]-\d\d-[A-Z]{2}\w")
-# A drawn shape this many times larger than one inside it marks an area, and is no nucleus.
-_REGION_AREA_RATIO = 10
-_LARGE_NUCLEUS_PIXELS = 2_500
-_APERIO_ELLIPSE = "2"
-_APERIO_SHAPES = ("0", "1", _APERIO_ELLIPSE)  # The other types are arrows, rulers and points.
+# For GeoJSON of which only a part is kept.
+MAX_STREAMED_BYTES = 5_000_000_000
+_WIDEST_NUCLEUS_MICRONS = 60
+# A shape this many times the typical one's area is large, and one as many times smaller a slip.
+_AREA_RATIO = 10
 
-Outline = list[np.ndarray]
-"""Rings of (x, y) vertices. A point is inside when an odd number of them surround it."""
+
+class Claim(Enum):
+    """How firmly a region's drawer said that every nucleus in it is outlined."""
+
+    DECLARED = auto()  # It has the class Region*.
+    IMPLIED = auto()  # It has no class, and was drawn around outlines.
+    NONE = auto()  # Its class is one of tissue, or there is another region inside it.
+
+
+@dataclass(frozen=True)
+class Region:
+    """`inner` are the regions inside it."""
+
+    outline: Outline
+    claim: Claim
+    inner: list[Outline] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Annotations:
-    """`regions` are the shapes drawn around groups of nuclei. Pixel (0, 0) spans 0 to 1."""
+    """`are_detections` where a program found all the nuclei, and so left none out for later."""
 
     nuclei: list[Outline]
-    regions: list[Outline]
+    regions: list[Region]
+    ignored: list[Outline]
+    are_detections: bool
 
 
-def read_outlines(path: Path) -> Annotations:
+def read_outlines(
+    path: Path,
+    mpp: float | None = None,
+    offset: tuple[int, int] = (0, 0),
+    near: np.ndarray | None = None,
+) -> Annotations:
+    """With `near`, (n, 4) boxes, only the shapes that reach into one of them are kept."""
+    is_streamed = near is not None and path.suffix.lower().endswith("json")
+    most_bytes = MAX_STREAMED_BYTES if is_streamed else MAX_BYTES
     with reading(path):
-        if path.stat().st_size > MAX_BYTES:
-            raise NusegError(
-                f"{path} is past the limit of {MAX_BYTES // 10**6} MB for outlines. "
-                "Export fewer objects, or leave out their measurements."
-            )
-        if path.suffix.lower() == ".xml":
-            shapes = list(_aperio_shapes(path))
-        else:
-            shapes = list(_geojson_shapes(json.loads(path.read_bytes()), path))
-        shapes = [(outline, drawn) for outline, drawn in shapes if outline]
-        if not all(np.abs(ring).max() < 1e9 for outline, _ in shapes for ring in outline):
+        if path.stat().st_size > most_bytes:
+            raise past_the_limit(path, most_bytes)
+        shapes = list(_within(shapes_in(path, offset), near))
+    ignored = [shape.outline for shape in shapes if _is_ignored(shape)]
+    shapes = [shape for shape in shapes if not _is_ignored(shape)]
+    if all(shape.is_nucleus for shape in shapes) and not any(map(_is_declared, shapes)):
+        return Annotations([shape.outline for shape in shapes], [], ignored, bool(shapes))
+    nuclei, regions = _tell_apart(shapes, path, mpp or USUAL_MPP)
+    return Annotations([shape.outline for shape in nuclei], regions, ignored, False)
+
+
+def _within(shapes: Iterable[Shape], near: np.ndarray | None) -> Iterator[Shape]:
+    shapes = iter(shapes)
+    while batch := list(islice(shapes, 1_000)):
+        boxes = boxes_of([shape.outline for shape in batch])[:, None]
+        if not (np.abs(boxes) < 1e9).all():
             raise ValueError("a coordinate is not a position in an image")
-    outlines = [outline for outline, _ in shapes]
-    regions = _regions(outlines, [drawn for _, drawn in shapes])
-    return Annotations(
-        nuclei=[outline for index, outline in enumerate(outlines) if index not in regions],
-        regions=[outlines[index] for index in sorted(regions)],
-    )
-
-
-def draw_file(path: Path, shape: tuple[int, ...] | None) -> np.ndarray:
-    """The file's nuclei on an image of `shape`, or on their own extent."""
-    nuclei = read_outlines(path).nuclei
-    if shape is None:
-        corners = [ring.max(axis=0) for outline in nuclei for ring in outline]
-        width, height = np.ceil(np.max([(1, 1), *corners], axis=0))
-        shape = (int(height), int(width))
-    if shape[0] * shape[1] > MAX_PIXELS:
-        raise too_large(path)
-    labels = rasterise(nuclei, shape)
-    outside = sum(
-        bool((box[1] < 0).any() or (box[0] > shape[1::-1]).any()) for box in map(bounds, nuclei)
-    )
-    if outside > len(nuclei) / 4:
-        raise NusegError(
-            f"{outside} of the {len(nuclei)} outlines in {path} lie outside its image of "
-            f"{shape[1]} x {shape[0]} pixels. Export them in this image's own pixel coordinates."
-        )
-    return labels
-
-
-def bounds(outline: Outline) -> np.ndarray:
-    """[[left, top], [right, bottom]]."""
-    vertices = np.concatenate(outline)
-    return np.array([vertices.min(axis=0), vertices.max(axis=0)])
-
-
-def rasterise(
-    outlines: Sequence[Outline],
-    shape: tuple[int, ...],
-    origin: tuple[float, float] = (0, 0),
-    scale: float = 1.0,
-) -> np.ndarray:
-    """Give outline i the id i + 1 at each pixel whose centre it holds; later outlines lie on top.
-
-    The canvas starts at `origin`, (x, y) in the outlines' units, and has `scale` pixels per unit.
-    """
-    labels = np.zeros(shape[:2], np.int32)
-    for index, outline in enumerate(outlines, start=1):
-        # Shifted so that pixel centres fall on whole numbers.
-        rings = [(ring - origin) * scale - 0.5 for ring in outline]
-        (left, top), (right, bottom) = (
-            (np.floor(bounds(rings)) + 1).clip(0, shape[1::-1]).astype(int)
-        )
-        if left < right and top < bottom:
-            inside = _fill([ring - (left, top) for ring in rings], bottom - top, right - left)
-            labels[top:bottom, left:right][inside] = index
-    return labels
-
-
-def _fill(rings: Outline, height: int, width: int) -> np.ndarray:
-    """Scan-line fill. A point on a right or lower edge is inside, as in MATLAB's poly2mask."""
-    x0, y0 = np.concatenate(rings).T
-    x1, y1 = np.concatenate([np.roll(ring, -1, axis=0) for ring in rings]).T
-    first, stop = (
-        (np.floor([np.minimum(y0, y1), np.maximum(y0, y1)]) + 1).clip(0, height).astype(int)
-    )
-    crossed = stop - first
-    edge = np.repeat(np.arange(len(x0)), crossed)
-    row = np.arange(len(edge)) - (np.cumsum(crossed) - crossed - first)[edge]
-    x = x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
-    flips = np.zeros((height, width + 1), bool)
-    np.logical_xor.at(flips, (row, (np.floor(x) + 1).clip(0, width).astype(int)), True)
-    return np.logical_xor.accumulate(flips[:, :-1], axis=1)
-
-
-def _geojson_shapes(node: Any, path: Path) -> Iterator[tuple[Outline, bool]]:
-    """Each shape, and whether it may be a region rather than a nucleus."""
-    if isinstance(node, list):
-        for item in node:
-            yield from _geojson_shapes(item, path)
-    elif not isinstance(node, dict) or "type" not in node:
-        raise NusegError(f"{path} is JSON but not GeoJSON. Export the objects from QuPath.")
-    elif node["type"] == "FeatureCollection":
-        yield from _geojson_shapes(node["features"], path)
-    else:
-        properties = node.get("properties") or {}
-        # Older releases of QuPath give the kind as `object_type`, or as an id: PathCellObject.
-        named = properties.get("objectType") or properties.get("object_type")
-        kind = str(named or node.get("id")).lower().removeprefix("path").removesuffix("object")
-        if kind in ("tile", "tmacore", "tma_core", "root"):
-            return
-        geometry = node.get("geometry") if node["type"] == "Feature" else node
-        nucleus = node.get("nucleusGeometry")
-        polygons = list(_polygons(nucleus if nucleus or kind == "cell" else geometry))
-        if kind == "annotation":  # Merging annotations puts many nuclei in one MultiPolygon.
-            yield from ((polygon, True) for polygon in polygons)
+        if near is None:
+            yield from batch
         else:
-            detected = kind in ("detection", "cell")
-            yield [ring for polygon in polygons for ring in polygon], not detected
+            reach = (boxes[..., :2] <= near[:, 2:]) & (boxes[..., 2:] >= near[:, :2])
+            yield from (batch[index] for index in np.flatnonzero(reach.all(axis=2).any(axis=1)))
 
 
-def _polygons(geometry: dict[str, Any] | None) -> Iterator[Outline]:
-    match geometry:
-        case {"type": "Polygon", "coordinates": rings}:
-            yield [np.array(ring, float)[:, :2] for ring in rings if len(ring) >= 3]
-        case {"type": "MultiPolygon", "coordinates": polygons}:
-            for rings in polygons:
-                yield from _polygons({"type": "Polygon", "coordinates": rings})
-        case {"type": "GeometryCollection", "geometries": geometries}:
-            for part in geometries:
-                yield from _polygons(part)
+def _is_declared(shape: Shape) -> bool:
+    return shape.group.lower() in ("region*", "region") or shape.name.lower() == "region*"
 
 
-def _aperio_shapes(path: Path) -> Iterator[tuple[Outline, bool]]:
-    root = ElementTree.parse(path).getroot()
-    if root.tag != "Annotations":
+def _is_ignored(shape: Shape) -> bool:
+    """QuPath leaves every class that ends in an asterisk out of its measurements."""
+    is_starred = shape.group.endswith("*") and not _is_declared(shape)
+    return is_starred or shape.group.lower() == "ignore" or shape.name.lower() == "ignore*"
+
+
+def _tell_apart(shapes: list[Shape], path: Path, mpp: float) -> tuple[list[Shape], list[Region]]:
+    """Nuclei and regions. Outlines of tissue that hold no nucleus are neither."""
+    outlines = [shape.outline for shape in shapes]
+    areas, boxes = areas_of(outlines), boxes_of(outlines)
+    declared = np.array(list(map(_is_declared, shapes)))
+    drawn = ~np.array([shape.is_nucleus for shape in shapes]) & ~declared
+    outer, inner = _nested(outlines, np.flatnonzero(drawn | declared), areas, boxes)
+
+    innermost = np.setdiff1d(np.flatnonzero(~declared), outer)
+    typical = np.quantile(areas[innermost], 0.5, method="lower") if innermost.size else np.inf
+    held = np.bincount(outer[areas[inner] > typical / _AREA_RATIO], minlength=len(shapes))
+    large = areas > _AREA_RATIO * typical
+    is_box = areas > 0.999 * np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+    is_region = declared | drawn & (large & (held > 0) | is_box & (held > 1))
+
+    widths = 2 * np.sqrt(areas / np.pi) * mpp
+    unlike_nucleus = (widths > _WIDEST_NUCLEUS_MICRONS) | large & is_box
+    of_nuclei = {shapes[index].group for index in np.flatnonzero(~large & ~unlike_nucleus)}
+    of_tissue = np.array([bool(s.group) and s.group not in of_nuclei for s in shapes])
+    empty = drawn & ~is_region & (unlike_nucleus | large & of_tissue)
+    if (unclear := empty & np.array([not shape.group for shape in shapes])).any():
         raise NusegError(
-            f"{path} is not Aperio XML: it starts with <{root.tag}>, not <Annotations>. "
-            "Export the nuclei as Aperio XML, QuPath GeoJSON or a mask image."
+            f"{path} has a shape about {widths[unclear].max():.0f} µm across with no nuclei "
+            "outlined inside it, which is too large for a nucleus. Give it the class Region* if it "
+            "holds none, or outline those in it, or remove it."
         )
-    is_monuseg = bool(_MONUSEG_STEM.fullmatch(path.stem))
-    for layer in root.iter("Annotation"):
-        outlines: list[Outline] = []
-        holes = []
-        for region in layer.iter("Region"):
-            ring = _aperio_ring(region) - (0.5 if is_monuseg else 0)
-            if len(ring) < 3:
-                continue
-            if region.get("NegativeROA") == "1":
-                holes.append(ring)
-            else:
-                outlines.append([ring])
-        _cut_holes(outlines, holes)
-        yield from ((outline, not is_monuseg) for outline in outlines)
+
+    regions = []
+    for index in np.flatnonzero(is_region):
+        within = [outlines[other] for other in inner[(outer == index) & is_region[inner]]]
+        claim = Claim.NONE if shapes[index].group else Claim.IMPLIED
+        claim = Claim.NONE if within else Claim.DECLARED if declared[index] else claim
+        regions.append(Region(outlines[index], claim, within))
+    return [shapes[index] for index in np.flatnonzero(~is_region & ~empty)], regions
 
 
-def _aperio_ring(region: ElementTree.Element) -> np.ndarray:
-    kind = region.get("Type", "0")
-    vertices = region.iter("Vertex") if kind in _APERIO_SHAPES else ()
-    # ImageScope writes decimals in the computer's locale.
-    ring = np.array(
-        [[float(vertex.attrib[axis].replace(",", ".")) for axis in "XY"] for vertex in vertices]
-    )
-    if kind == _APERIO_ELLIPSE and len(ring) == 2:  # Two corners of its box.
-        angles = np.linspace(0, 2 * np.pi, 64, endpoint=False)
-        circle = np.column_stack([np.cos(angles), np.sin(angles)])
-        return ring.mean(axis=0) + circle * (ring[1] - ring[0]) / 2
-    return ring
-
-
-def _cut_holes(outlines: list[Outline], holes: list[np.ndarray]) -> None:
-    """Give each hole to the smallest outline that surrounds it."""
-    if not holes or not outlines:
-        return
+def _nested(
+    outlines: list[Outline], candidates: np.ndarray, areas: np.ndarray, boxes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each of `candidates` that holds the centre of a shape of under half its area, and that."""
     import shapely
 
-    tree = shapely.STRtree([shapely.Polygon(outline[0]) for outline in outlines])
-    for hole in holes:
-        around = tree.query(shapely.Point(hole.mean(axis=0)), predicate="within")
-        if around.size:
-            outlines[around[shapely.area(tree.geometries[around]).argmin()]].append(hole)
-
-
-def _regions(outlines: list[Outline], candidates: list[bool]) -> set[int]:
-    """The candidates that surround a much smaller shape, or several shapes."""
-    if not any(candidates):
-        return set()
-    import shapely
-
-    shapes = shapely.make_valid(
-        [shapely.Polygon(rings[0], rings[1:]) for rings in outlines], method="structure"
-    )
-    areas = shapely.area(shapes)
-    outer, inner = shapely.STRtree(shapely.centroid(shapes)).query(shapes, predicate="contains")
-    much_smaller = areas[outer] > _REGION_AREA_RATIO * areas[inner]
-    # A slip of the pen inside a nucleus does not make it a region.
-    substantial = areas[inner] > np.median(areas) / _REGION_AREA_RATIO
-    oversized = areas[outer] > _LARGE_NUCLEUS_PIXELS
-    return {int(i) for i in outer[much_smaller & (substantial | oversized)] if candidates[i]}
+    shells = [shapely.Polygon(outlines[index][0]) for index in candidates]
+    centres = shapely.STRtree(shapely.points((boxes[:, :2] + boxes[:, 2:]) / 2))
+    found, inner = centres.query(shapely.make_valid(shells, method="structure"), "contains")
+    outer = candidates[found]
+    smaller = areas[outer] > 2 * areas[inner]
+    return outer[smaller], inner[smaller]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nuseg.data.labels.annotations import Outline, bounds, rasterise, read_outlines
+from nuseg.data.labels.annotations import read_outlines
 from nuseg.data.labels.masks import renumber
+from nuseg.data.labels.rasterising import Outline, boxes_of, rasterise
 from nuseg.data.labels.reading import is_outline_file
 from nuseg.data.pixels.images import is_slide
 from nuseg.data.pixels.slides import Box
@@ -27,9 +28,9 @@ def is_labelled_in_part(sample: Sample) -> bool:
     outlines = read_outlines(sample.mask)
     if not outlines.regions:
         return False
-    centres = np.array([bounds(nucleus).mean(0) for nucleus in outlines.nuclei])
+    centres = boxes_of(outlines.nuclei).reshape(-1, 2, 2).mean(1)
     enclosed = np.zeros(len(centres), bool)
-    for first, last in map(bounds, outlines.regions):
+    for first, last in boxes_of([r.outline for r in outlines.regions]).reshape(-1, 2, 2):
         enclosed |= ((first <= centres) & (centres <= last)).all(1)
     # Among outlines all over the image, one that passes for a region is a clump or a slip.
     return bool(enclosed.mean() > 0.5)
@@ -46,13 +47,14 @@ def labelled_slide_tiles(
     """
     assert sample.mask is not None
     outlines = read_outlines(sample.mask)
+    regions = [region.outline for region in outlines.regions]
     if not outlines.nuclei:
         return
     with open_raster(sample.image, sample.mpp) as slide:
         size = slide.size_at(mpp)
         scale = size[0] / slide.size[0]
         nuclei = _boxes(outlines.nuclei, scale, size)
-        areas = _boxes(outlines.regions, scale, size) if outlines.regions else [_around(nuclei)]
+        areas = _boxes(regions, scale, size) if outlines.regions else [_around(nuclei)]
         cells = [cell for area in areas for cell in _occupied_cells(area, nuclei)]
         if not cells:
             raise _outside(sample.mask, sample.image)
@@ -65,13 +67,13 @@ def labelled_slide_tiles(
             labels = rasterise([outlines.nuclei[nucleus] for nucleus in near], *canvas)
             if outlines.regions:
                 image = image.copy()
-                image[(rasterise(outlines.regions, *canvas) == 0) & (labels == 0)] = 255
+                image[(rasterise(regions, *canvas) == 0) & (labels == 0)] = 255
             yield image, renumber(labels)
 
 
 def _boxes(outlines: list[Outline], scale: float, size: tuple[int, int]) -> np.ndarray:
     """int (n, 4): left, top, right and bottom in scaled pixels, within the slide."""
-    corners = np.array([bounds(outline) for outline in outlines]) * scale
+    corners = boxes_of(outlines).reshape(-1, 2, 2) * scale
     return (
         np.hstack([np.floor(corners[:, 0]), np.ceil(corners[:, 1])]).clip(0, size * 2).astype(int)
     )

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from nuseg.data.histology import UNLABELLED
 from nuseg.data.pixels.decoding import Stored, decode
+from nuseg.data.samples import MaskKind
 from nuseg.errors import NusegError
 
 # Blurring a mask whose foreground value is lower than this leaves too few levels to recognise.
@@ -15,35 +17,76 @@ _MOST_THIN_CLASSES = 3
 _PIECES_PER_REUSED_VALUE = 1.5
 # The pieces of one partly hidden nucleus lie within this many typical diameters.
 _WIDEST_NUCLEUS = 3
+_LARGEST_NUCLEUS_PIXELS = 5_000
+# Ids that were saved in 8 bits start again after this many.
+_MOST_IDS_IN_A_BYTE = 255
+_MEANINGS = {
+    "binary": "nuclei have the higher value",
+    "inverted": "nuclei have the lower value",
+    "instances": "each value is one nucleus",
+    "border": "that is the nuclei's border",
+    "classes": "each value is a kind of nucleus",
+}
 
 
-def interpret(stored: Stored, path: Path) -> tuple[np.ndarray, bool]:
-    """Ids 1..n, and whether the values told the nuclei apart."""
+def interpret(stored: Stored, path: Path, kind: MaskKind | None = None) -> tuple[np.ndarray, bool]:
+    """Ids 1..n, and whether the values told the nuclei apart. `kind` says what they mean."""
     values, strength, coloured = _one_channel(stored)
     fractional = values.dtype.kind == "f" and bool((values % 1).any())
-    # Cubic resizing undershoots a little.
-    if not np.isfinite(values).all() or values.min() < (-0.3 * values.max() if fractional else 0):
+    # Cubic resizing undershoots a little, and ids may have -1 for what is unlabelled.
+    lowest = -0.3 * values.max() if fractional else UNLABELLED if kind == "instances" else 0
+    if not np.isfinite(values).all() or values.min() < lowest:
         raise NusegError(
-            f"{path} holds negative or undefined values. "
-            "Save the background as 0 and nuclei as positive numbers."
+            f"{path} holds negative or undefined values. Save the background as 0 and nuclei as "
+            "positive numbers. If -1 marks what is unlabelled, give it the mask_kind 'instances'."
         )
+    if kind == "inverted":
+        values = strength = _turned_over(strength)
     if fractional:
         is_probability = values.max() < 1.5
         return _components(values >= 0.5 if is_probability else _sharpen(strength, path)), False
 
     ids = renumber(values)
     count = int(ids.max())
+    if kind == "instances":
+        return ids, True
+    if count == 2 and ids.min() > 0:
+        if kind != "binary":
+            raise _ambiguous(path, "has two values and neither is 0", "binary", "inverted")
+        return _components(ids == 2), False
+    if count == 1 and kind == "binary" and ids.min() > 0:  # The lower of two values, all over.
+        return np.zeros_like(ids), False
     if count <= 1 and not stored.lossy:
         return _components(ids > 0), False
+    if kind == "border":
+        return _grown_interiors(ids), True
+    is_open = kind not in ("binary", "inverted", "classes") and not stored.lossy
+    if is_open and count <= _MOST_THIN_CLASSES and _has_lining(ids, strength):
+        raise _ambiguous(path, "has a value that lines or encloses another", "border", "classes")
+    if is_open and not coloured and _are_compact(ids):
+        return ids, True
 
     from skimage.measure import label
 
     pieces, piece_count = label(ids, connectivity=2, return_num=True)
+    if kind == "classes":
+        return pieces.astype(np.int32), True
     reused = piece_count > _PIECES_PER_REUSED_VALUE * count
     like_a_photograph = coloured and bool(np.mean(ids > 0) > 0.5)
     if stored.lossy or _is_blurred(pieces, strength, reused or like_a_photograph):
         return _components(_sharpen(strength, path)), False
-    return (_split_scattered(ids, pieces) if reused or coloured else ids), True
+    if not is_open:
+        return _components(ids > 0), False
+    wrapped = count == _MOST_IDS_IN_A_BYTE
+    return (_split_scattered(ids, pieces) if reused or coloured or wrapped else ids), True
+
+
+def require_no_giant(ids: np.ndarray, path: Path) -> None:
+    """Refuse a mask in which one object covers most of the image, as a background does."""
+    most = max(ids.size / 2, _LARGEST_NUCLEUS_PIXELS)
+    if np.count_nonzero(ids > 0) > most and (largest := np.bincount(ids[ids > 0]).max()) > most:
+        cause = f"has one object that covers {largest / ids.size:.0%} of the image"
+        raise _ambiguous(path, cause, "inverted", "binary", "instances")
 
 
 def looks_like_mask(path: Path) -> bool:
@@ -60,24 +103,97 @@ def looks_like_mask(path: Path) -> bool:
 
 
 def renumber(values: np.ndarray) -> np.ndarray:
-    """Positive values as int32 1..n in the same order; 0 stays 0."""
-    foreground = values > 0
-    found = values[foreground]
-    ids = np.zeros(values.shape, np.int32)
-    if found.size and found.dtype.kind in "iu" and found.max() <= values.size:
-        ids[foreground] = np.cumsum(np.bincount(found.astype(np.intp)) > 0)[found]
-    else:
-        ids[foreground] = np.unique(found, return_inverse=True)[1] + 1
-    return ids
+    """Positive values as int32 1..n in the same order. 0 stays, and what is less is UNLABELLED."""
+    starts, lengths = runs_of(values)
+    distinct, which = np.unique(values.ravel()[starts], return_inverse=True)
+    ids = np.where(distinct < 0, UNLABELLED, np.cumsum(distinct > 0)).astype(np.int32)
+    return np.repeat(ids[which], lengths).reshape(values.shape)
+
+
+def runs_of(*planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The flat start and the length of each stretch of a row in which no (H, W) plane changes.
+
+    Labels have a few runs in a hundred pixels, so counting by runs is that much quicker.
+    """
+    changes = np.zeros(planes[0].shape, bool)
+    changes[:, :1] = True
+    for plane in planes:
+        changes[:, 1:] |= plane[:, 1:] != plane[:, :-1]
+    starts = np.flatnonzero(changes)
+    return starts, np.diff(starts, append=changes.size)
+
+
+def _ambiguous(path: Path, cause: str, *kinds: MaskKind) -> NusegError:
+    choices = ", or ".join(f"'{kind}' if {_MEANINGS[kind]}" for kind in kinds)
+    return NusegError(
+        f"{path} {cause}, so it can be read in more than one way. Say which in a mask_kind column "
+        f"of samples.csv, or with --mask-kind or --predicted-kind of `nuseg evaluate`: {choices}."
+    )
+
+
+def _turned_over(values: np.ndarray) -> np.ndarray:
+    """The highest value becomes the background. A mask of one value is all background."""
+    return values.max() ^ values if values.dtype == bool else values.max() - values
+
+
+def _contacts(ids: np.ndarray) -> np.ndarray:
+    """int (n + 1, n + 1): how many pixel sides each value shares with each other value."""
+    values = int(ids.max()) + 1
+    sides = ((ids[1:], ids[:-1]), (ids[:, 1:], ids[:, :-1]))
+    pairs = np.concatenate([(one * values + other)[one != other] for one, other in sides])
+    shared = np.bincount(pairs, minlength=values**2).reshape(values, values)
+    return shared + shared.T
+
+
+def _has_lining(ids: np.ndarray, strength: np.ndarray) -> bool:
+    """Whether a value borders mostly on others, where a nucleus borders on the background."""
+    levels = np.unique(strength[ids > 0])
+    if len(levels) > 1 and levels[-2] > 0.99 * levels[-1]:
+        return False  # The noise of a JPEG of the highest quality.
+    contacts = _contacts(ids)[1:]
+    return bool((contacts[:, 1:].sum(axis=1) > 2 * contacts[:, 0]).any())
+
+
+def _grown_interiors(ids: np.ndarray) -> np.ndarray:
+    """The thinnest value is the border, and each of its pixels joins the nearest interior."""
+    from skimage.measure import label
+    from skimage.segmentation import watershed
+
+    thickness = [np.mean(_solid(ids)[ids == value]) for value in np.unique(ids[ids > 0])]
+    interiors = label(np.where(ids == np.argmin(thickness) + 1, 0, ids), connectivity=1)
+    grown = watershed(np.zeros(ids.shape, np.uint8), interiors, connectivity=2, mask=ids > 0)
+    # A very small nucleus is all border.
+    rest = _components((ids > 0) & (grown == 0))
+    return np.where(rest > 0, rest + grown.max(), grown).astype(np.int32)
+
+
+def _are_compact(ids: np.ndarray) -> bool:
+    """Whether nearly every value is one blob, with about a run a row, and so surely an id."""
+    starts, lengths = runs_of(ids)
+    value, (row, column) = ids.ravel()[starts], np.divmod(starts, ids.shape[1])
+    areas, runs, sides = np.bincount(value, lengths), np.bincount(value), []
+    for first, last in ((row, row + 1), (column, column + lengths)):
+        low, high = np.full(len(areas), ids.size), np.zeros(len(areas), int)
+        np.minimum.at(low, value, first)
+        np.maximum.at(high, value, last)
+        sides.append(high - low)
+    height, width = sides
+    is_one_piece = (height <= runs) & (runs <= 1.5 * height) & (height * width <= 8 * areas)
+    loose = ~(is_one_piece & (areas >= 9))[1:]
+    is_rare = loose.mean() < 0.1 and areas[1:][loose].sum() < 0.1 * areas[1:].sum()
+    return bool(is_rare and len(loose) != _MOST_IDS_IN_A_BYTE)
 
 
 def _one_channel(stored: Stored) -> tuple[np.ndarray, np.ndarray, bool]:
     """Values that are 0 on the background, their distance from it, and whether they are colours."""
     values = stored.values
     if stored.palette is not None:
-        used = stored.palette[np.unique(values).astype(np.intp)]
-        # A palette that repeats a colour is decoration, and the indices are the labels.
-        if len(np.unique(used, axis=0)) == len(used):
+        indices, counts = np.unique(values, return_counts=True)
+        used = stored.palette[indices.astype(np.intp)]
+        # A palette that repeats a colour is decoration, as is a grey one such as Fiji's inverting
+        # table. The indices are then the labels.
+        is_display = (used == used[:, :1]).all() and indices[counts.argmax()] == 0
+        if len(np.unique(used, axis=0)) == len(used) and not is_display:
             values = stored.palette[values.astype(np.intp)]
     if stored.alpha is not None and stored.alpha.min() < stored.alpha.max():
         painted = values[stored.alpha > 0]

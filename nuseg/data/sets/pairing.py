@@ -28,10 +28,10 @@ class Pairing:
     claimed: set[Path]
 
 
-def pair(images: Iterable[Path], masks: Iterable[Path]) -> Pairing:
+def pair(images: Iterable[Path], masks: Iterable[Path], noun: str = "image") -> Pairing:
     """Match stems in any letter case, and failing that without `_mask`, `_label` or `_image`.
 
-    `images` may be masks too, such as predictions to be paired with the truth.
+    `images` may be masks too, such as predictions, which `noun` then says.
     """
     images = list(images)
     exact = group_by_stem(images)
@@ -41,20 +41,20 @@ def pair(images: Iterable[Path], masks: Iterable[Path]) -> Pairing:
         if len(same) > 1
     ]
     loose: dict[str, list[Path]] = {}
-    for key, same in exact.items():
-        loose.setdefault(_IMAGE_WORD.sub("", _MASK_WORD.sub("", key)), []).append(same[0])
+    for same in exact.values():
+        loose.setdefault(bare_key(same[0]), []).append(same[0])
 
     claims: dict[Path, list[Path]] = {}
     for mask in masks:
         key = stem_key(mask)
         bare = _MASK_WORD.sub("", key)
-        owners = (exact.get(key) or exact.get(bare) or [])[:1] or loose.get(bare, [])
+        owners = (exact.get(key) or exact.get(bare) or [])[:1] or loose.get(bare_key(mask), [])
         if len(owners) == 1:
             claims.setdefault(owners[0], []).append(mask)
         elif owners:
             problems.append(f"{mask} fits {' and '.join(map(str, owners))}. Name it after one.")
-        else:
-            problems.append(f"{mask} matches no image. Give it its image's name, or remove it.")
+        elif mask.suffix.lower() != ".zip":  # One that is named after nothing is just an archive.
+            problems.append(f"{mask} matches no {noun}. Give it its {noun}'s name, or remove it.")
     problems += [
         f"{' and '.join(map(str, rivals))} are all masks of {image.name}. Keep one."
         for image, rivals in claims.items()
@@ -77,6 +77,11 @@ def stem_key(path: Path) -> str:
     while stem.suffix.lower() in IMAGE_SUFFIXES | SLIDE_SUFFIXES | {".ome"}:
         stem = Path(stem.stem)
     return fold(stem.name)
+
+
+def bare_key(path: Path) -> str:
+    """`stem_key` without a closing `_mask` or `_image`, and so the same for both of a pair."""
+    return _IMAGE_WORD.sub("", _MASK_WORD.sub("", stem_key(path)))
 
 
 def fold(text: str) -> str:

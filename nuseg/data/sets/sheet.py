@@ -8,24 +8,36 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import get_args
 
 from nuseg.data.pixels.images import BELIEVABLE_MPP, is_believable
 from nuseg.data.samples import MaskKind, Role
 from nuseg.data.sets.pairing import fold
-from nuseg.errors import NusegError
+from nuseg.errors import NusegError, unknown_name
 from nuseg.support.spreadsheet import from_text
 
 MAX_BYTES = 50_000_000
 MAX_ROWS = 200_000
-COLUMNS = ("image", "mask", "patient", "split", "mpp")
+COLUMNS = ("image", "mask", "patient", "split", "mpp", "mask_kind")
 _HEADER_WITHIN_LINES = 50
 # Headings, once case, punctuation, units and a closing "id", "name", "file" or "path" are gone.
 _HEADINGS = {
     **dict.fromkeys(("images", "file", "slide"), "image"),
     **dict.fromkeys(("masks",), "mask"),
     **dict.fromkeys(("patients", "case", "subject"), "patient"),
-    **dict.fromkeys(("pixelsize", "micronsperpixel"), "mpp"),
+    **dict.fromkeys(("maskkind", "masktype", "labelkind"), "mask_kind"),
 }
+# Headings of the pixel size, as bare letters: those that state it, and those that may.
+_UNIT, _PIXEL = "(um|microns?|micromet(er|re)s?)", "(px|pix|pixels?)"
+_IN_MICRONS = f"(in)?{_UNIT}((per)?{_PIXEL})?"
+_MPP = re.compile(
+    f"(mpp|{_PIXEL}(size|spacing|width|pitch)|physicalsize)[xy]?({_IN_MICRONS}|mpp)?"
+    f"|(resolution|res|spacing|scale|{_PIXEL}resolution)[xy]?({_IN_MICRONS}|mpp)"
+    f"|{_UNIT}(per)?{_PIXEL}"
+)
+_PERHAPS_MPP = re.compile(
+    f"resolution|spacing|scale|.*mpp|mpp.*|.*{_PIXEL}(size|spacing|resolution|(per)?{_UNIT}).*"
+)
 _ROLES: dict[str, Role] = {
     "train": "train",
     "training": "train",
@@ -65,10 +77,17 @@ def read_sheet(path: Path) -> tuple[list[SheetRow], list[str]]:
         patient = spellings.setdefault(fold(patient), patient)
         split = _role(cells["split"], place, problems)
         mpp = _mpp(cells["mpp"], place, problems)
-        rows.append(
-            SheetRow(place, cells["image"], cells["mask"] or None, patient or None, split, mpp)
-        )
+        kind = _kind(cells["mask_kind"], place, problems)
+        mask = cells["mask"] or None
+        rows.append(SheetRow(place, cells["image"], mask, patient or None, split, mpp, kind))
     return rows, problems
+
+
+def mask_kind_named(name: str) -> MaskKind:
+    kinds: dict[str, MaskKind] = {kind: kind for kind in get_args(MaskKind)}
+    if name.strip().lower() not in kinds:
+        raise unknown_name("mask_kind", name, kinds)
+    return kinds[name.strip().lower()]
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
@@ -154,6 +173,11 @@ def _columns(header: list[str], path: Path) -> dict[str, int]:
             columns[column] = places[0]
     missing = [column for column in COLUMNS if column not in columns]
     for cell in header:
+        if "mpp" in missing and _PERHAPS_MPP.fullmatch(_letters(cell)):
+            raise NusegError(
+                f"{path} has a column '{cell}', which may be the pixel size. Name it 'mpp' if it "
+                "holds microns per pixel, and otherwise add an mpp column, which may be empty."
+            )
         if close := difflib.get_close_matches(_plain(cell), missing, n=1, cutoff=0.8):
             raise NusegError(
                 f"{path} has a column '{cell}'. Did you mean '{close[0]}'? "
@@ -164,7 +188,11 @@ def _columns(header: list[str], path: Path) -> dict[str, int]:
 
 def _heading(cell: str) -> str:
     plain = _plain(cell)
-    return _HEADINGS.get(plain, plain)
+    return "mpp" if _MPP.fullmatch(_letters(cell)) else _HEADINGS.get(plain, plain)
+
+
+def _letters(cell: str) -> str:
+    return re.sub("[^a-z]", "", re.sub("[µμ]", "u", cell.lower()))
 
 
 def _plain(cell: str) -> str:
@@ -176,6 +204,14 @@ def _role(cell: str, place: str, problems: list[str]) -> Role | None:
     if cell and cell.lower() not in _ROLES:
         problems.append(f"{place} has the split '{cell}'. Use train, validation or test.")
     return _ROLES.get(cell.lower())
+
+
+def _kind(cell: str, place: str, problems: list[str]) -> MaskKind | None:
+    try:
+        return mask_kind_named(cell) if cell else None
+    except NusegError as error:
+        problems.append(f"{place}: {error}")
+        return None
 
 
 def _mpp(cell: str, place: str, problems: list[str]) -> float | None:

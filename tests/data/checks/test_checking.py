@@ -57,6 +57,7 @@ def test_the_summary_gives_counts_and_sizes(make_folder):
         "Patients": "1",
         "Sizes": "48 x 40 (2)",
         "Pixel size": "0.5 µm",
+        "Labelled": "3,840 pixels or 0.00096 mm², 100% of 2 images",
         "Nuclei": "4, typically 9 pixels or 4.5 µm across",  # A square of 64 pixels.
     }
 
