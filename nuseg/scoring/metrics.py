@@ -57,18 +57,18 @@ def score_blocks(blocks: Callable[[], Iterable[Block]], shape: tuple[int, ...]) 
             found &= block.truth >= 0
         if pairs.left_out.size:
             found &= ~np.isin(block.instances, pairs.left_out)
-        shared += np.count_nonzero((found & wanted)[block.inner])
-        found_area += np.count_nonzero(found[block.inner])
-        true_area += np.count_nonzero(wanted[block.inner])
+        shared += int(np.count_nonzero((found & wanted)[block.inner]))
+        found_area += int(np.count_nonzero(found[block.inner]))
+        true_area += int(np.count_nonzero(wanted[block.inner]))
         found_borders.append(border_of(found, block.inner, block.corner))
         true_borders.append(border_of(wanted, block.inner, block.corner))
 
-    both = int(found_area + true_area)
+    both = found_area + true_area
     if found_area and true_area:
         distances = hausdorff(found_borders, true_borders)
     else:
         distances = (math.hypot(*shape) if both else 0.0,) * 2
-    overlap = (float(shared / (both - shared)), float(2 * shared / both)) if both else (1.0, 1.0)
+    overlap = (shared / (both - shared), 2 * shared / both) if both else (1.0, 1.0)
     return dict(zip(METRICS, overlap + distances, strict=False)) | _instance_scores(pairs)
 
 

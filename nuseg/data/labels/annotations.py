@@ -79,7 +79,7 @@ def _within(shapes: Iterable[Shape], near: np.ndarray | None) -> Iterator[Shape]
             yield from batch
         else:
             reach = (boxes[..., :2] <= near[:, 2:]) & (boxes[..., 2:] >= near[:, :2])
-            yield from (batch[index] for index in np.flatnonzero(reach.all(axis=2).any(axis=1)))
+            yield from (batch[index] for index in np.unique(np.nonzero(reach.all(axis=2))[0]))
 
 
 def _is_declared(shape: Shape) -> bool:

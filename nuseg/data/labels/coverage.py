@@ -135,8 +135,8 @@ def _unmarked_share(
     for pixels, marked, judged, apart in seen:
         alike = (pixels @ axis >= typical).view(np.uint8)
         solid = cv2.morphologyEx(alike, cv2.MORPH_OPEN, _NEIGHBOURS).view(bool) & judged
-        missed += np.count_nonzero(solid & apart)
-        found += np.count_nonzero(solid & marked)
+        missed += int(np.count_nonzero(solid & apart))
+        found += int(np.count_nonzero(solid & marked))
     return missed / (missed + found) if missed + found else None
 
 

@@ -95,7 +95,7 @@ def looks_like_mask(path: Path) -> bool:
         values = np.atleast_3d(decode(path).values)
     except NusegError:
         return False
-    painted = values.any(axis=2)
+    painted = values.max(axis=2) != 0
     if painted.all():
         return values.dtype.kind in "iu" and 0 < values.min() < values.max() <= _MOST_THIN_CLASSES
     as_next = (values[:, 1:] == values[:, :-1]).all(axis=2)[painted[:, 1:]]

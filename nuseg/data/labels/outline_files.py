@@ -6,9 +6,11 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import Any, NamedTuple
+from xml.parsers import expat
 
 import numpy as np
 
@@ -114,34 +116,55 @@ def _polygons(geometry: dict[str, Any] | None) -> Iterator[Outline]:
                 yield from _polygons(part)
 
 
+class _Element(NamedTuple):
+    """`points` has the attributes of the vertices that follow it."""
+
+    tag: str
+    attributes: dict[str, str]
+    points: list[dict[str, str]]
+
+
 def _xml_shapes(path: Path, offset: tuple[int, int]) -> Iterator[Shape]:
-    root = ElementTree.parse(path).getroot()
+    elements: list[_Element] = []
+
+    # Building a tree of the vertices would take longer than all the rest of scoring an image.
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        if tag in ("Vertex", "Coordinate"):
+            elements[-1].points.append(attributes)
+        elif tag in ("Annotation", "Region") or not elements:
+            elements.append(_Element(tag, attributes, []))
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    with path.open("rb") as file:
+        parser.ParseFile(file)
+    root, *inner = elements
     if root.tag == "Annotations":
-        yield from _aperio_shapes(root, is_monuseg=bool(_MONUSEG_STEM.fullmatch(path.stem)))
-    elif root.tag == "ASAP_Annotations":
-        yield from _asap_shapes(root, offset)
-    else:
-        raise NusegError(
-            f"{path} is neither Aperio's XML nor ASAP's: it starts with <{root.tag}>. "
-            "Export the nuclei as one of those, as QuPath GeoJSON or as a mask image."
-        )
+        return _aperio_shapes(inner, is_monuseg=bool(_MONUSEG_STEM.fullmatch(path.stem)))
+    if root.tag == "ASAP_Annotations":
+        return _asap_shapes(inner, offset)
+    raise NusegError(
+        f"{path} is neither Aperio's XML nor ASAP's: it starts with <{root.tag}>. "
+        "Export the nuclei as one of those, as QuPath GeoJSON or as a mask image."
+    )
 
 
-def _asap_shapes(root: ElementTree.Element, offset: tuple[int, int]) -> Iterator[Shape]:
-    for drawn in root.iter("Annotation"):
-        points = sorted(drawn.iter("Coordinate"), key=lambda point: int(point.get("Order", 0)))
+def _asap_shapes(elements: list[_Element], offset: tuple[int, int]) -> Iterator[Shape]:
+    for _, drawn, points in elements:
         if drawn.get("Type") in _ASAP_SHAPES and len(points) >= 3:
             group = drawn.get("PartOfGroup", "None")
-            ring = _ring(points) - offset
+            ring = _ring(sorted(points, key=lambda point: int(point.get("Order", 0)))) - offset
             yield Shape([ring], "" if group == "None" else group, drawn.get("Name", ""))
 
 
-def _aperio_shapes(root: ElementTree.Element, is_monuseg: bool) -> Iterator[Shape]:
-    for layer in root.iter("Annotation"):
-        shapes, holes = [], []
-        for region in layer.iter("Region"):
+def _aperio_shapes(elements: list[_Element], is_monuseg: bool) -> Iterator[Shape]:
+    """Each Annotation is a layer, and the Regions after it are its shapes."""
+    starts = [index for index, element in enumerate(elements) if element.tag == "Annotation"]
+    for start, stop in pairwise([*starts, len(elements)]):
+        layer, shapes, holes = elements[start].attributes.get("Name", ""), [], []
+        for _, region, points in elements[start + 1 : stop]:
             kind = region.get("Type", "0")
-            ring = _ring(region.iter("Vertex") if kind in _APERIO_SHAPES else ()) - is_monuseg / 2
+            ring = _ring(points if kind in _APERIO_SHAPES else []) - is_monuseg / 2
             if kind == _APERIO_ELLIPSE and len(ring) == 2:
                 ring = _ellipse(ring)
             if len(ring) < 3:
@@ -149,14 +172,13 @@ def _aperio_shapes(root: ElementTree.Element, is_monuseg: bool) -> Iterator[Shap
             if region.get("NegativeROA") == "1":
                 holes.append(ring)
             else:
-                name = region.get("Text", "")
-                shapes.append(Shape([ring], layer.get("Name", ""), name, is_nucleus=is_monuseg))
+                shapes.append(Shape([ring], layer, region.get("Text", ""), is_nucleus=is_monuseg))
         _cut_holes([shape.outline for shape in shapes], holes)
         yield from shapes
 
 
-def _ring(points: Iterable[ElementTree.Element]) -> np.ndarray:
-    numbers = " ".join([f"{point.attrib['X']} {point.attrib['Y']}" for point in points])
+def _ring(points: list[dict[str, str]]) -> np.ndarray:
+    numbers = " ".join(chain.from_iterable(map(itemgetter("X", "Y"), points)))
     # Both programs write decimals in the computer's locale.
     return np.array(numbers.replace(",", ".").split(), float).reshape(-1, 2)
 
