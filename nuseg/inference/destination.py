@@ -4,20 +4,29 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nuseg.data.pixels.images import find_images
-from nuseg.data.sets.folders import IMAGE_FOLDERS, MASK_FOLDERS, SHEET_NAMES
+from nuseg.data.samples import Sample
+from nuseg.data.sets.listing import SHEET_NAMES
 from nuseg.data.sets.pairing import fold, stem_key
+from nuseg.data.sets.walking import IMAGE_FOLDERS, MASK_FOLDERS, walk
 from nuseg.errors import NusegError
+from nuseg.inference.output_files import FOLDERS
 
 
-def require_apart(out: Path, folders: Sequence[str], inputs: Sequence[Path]) -> None:
-    """Refuse an `out` whose `folders` would join a data set or hold one of `inputs`."""
-    written = [(out / name).resolve() for name in folders]
-    homes = {place.parent for image in inputs for place in (image.absolute(), image.resolve())}
+def require_apart(out: Path, inputs: Sequence[Sample]) -> None:
+    """Refuse an `out` whose files would join a data set, or lie among `inputs`."""
+    cases = {sample.case for sample in inputs}
+    tops = [(out / name).resolve() for name in FOLDERS]
+    nested = ((top, (top / case).resolve()) for top in tops for case in cases)
+    # A case's folder matters of its own only where a link leads it elsewhere.
+    written = tops + [folder for top, folder in nested if not folder.is_relative_to(top)]
+    images = [sample.image for sample in inputs]
+    homes = {place.parent for image in images for place in (image.absolute(), image.resolve())}
     homes = {home.resolve() for home in homes}
-    stems = {stem_key(image) for image in inputs}
+    stems = set(map(stem_key, images))
     for place in {out.resolve(), *(folder.parent for folder in written)}:
-        namesakes = place.is_dir() and stems & set(map(stem_key, find_images(place)))
-        if place in homes or namesakes:
+        mirrors = {place / case for case in ("", *cases)} - set(tops)
+        beside = (file for folder in mirrors if folder.is_dir() for file in find_images(folder))
+        if place in homes or stems & set(map(stem_key, beside)):
             raise _refusal(f"{place} holds inputs")
         if _is_data_set(place):
             raise _refusal(f"{place} is a data set")
@@ -26,6 +35,27 @@ def require_apart(out: Path, folders: Sequence[str], inputs: Sequence[Path]) -> 
             raise _refusal(f"{folder} holds inputs")
         if part := next(filter(_is_part_of_data_set, (folder, *folder.parents)), None):
             raise _refusal(f"{part} is part of a data set")
+
+
+def require_hiding_nothing(out: Path, searched: Sequence[Path]) -> None:
+    """The `searched` folders are searched without `out`, so it must hold none of their images."""
+    if not (out.is_dir() and any(out.resolve().is_relative_to(up.resolve()) for up in searched)):
+        return
+    if _is_data_set(out):
+        raise _refusal(f"{out} is a data set")
+    for folder in walk(out, [out / name for name in FOLDERS]):
+        if find_images(folder.path):
+            raise _refusal(f"{folder.path} holds inputs")
+
+
+def require_unwritten(regions: Sequence[Path], out: Path) -> None:
+    """Refuse files of `regions` that lie where results are written."""
+    written = [(out / name).resolve() for name in FOLDERS]
+    for file in regions:
+        if any(map(file.resolve().is_relative_to, written)):
+            raise NusegError(
+                f"{file} lies among the results, which could replace it. Keep regions elsewhere."
+            )
 
 
 def is_inside_data_set(file: Path) -> bool:

@@ -1,11 +1,12 @@
 """From a picture's windows to its nuclei, in the picture's own pixels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from nuseg.data.pixels.slides import Box
 from nuseg.inference.measurements import mean_stains, measure
 from nuseg.inference.outlines import Outlines, trace
 from nuseg.inference.tiling import WIDEST_NUCLEUS_UM, Tiling, Window
@@ -14,13 +15,36 @@ from nuseg.inference.workers import ordered_map
 
 @dataclass(frozen=True)
 class Nuclei:
-    """The nuclei that one window answers for, traced from `labels`, whose corner is `origin`."""
+    """The nuclei that one window answers for, traced from `labels`, whose corner is `origin`.
+
+    They are centred in the box `owned`.
+    """
 
     outlines: Outlines
     measurements: np.ndarray
     labels: np.ndarray
     origin: tuple[int, int]
+    owned: Box
     squares: int
+
+    @property
+    def centroids(self) -> np.ndarray:
+        return self.measurements[:, :2]
+
+    @property
+    def areas(self) -> np.ndarray:
+        return self.measurements[:, 2]
+
+    @property
+    def confidences(self) -> np.ndarray:
+        return self.measurements[:, -1]
+
+    def select(self, wanted: np.ndarray) -> "Nuclei":
+        """Those at which the bool (N,) `wanted` is set."""
+        if wanted.all():
+            return self
+        outlines, measurements = self.outlines.select(wanted), self.measurements[wanted]
+        return replace(self, outlines=outlines, measurements=measurements)
 
     def paint(self, canvas: np.ndarray, first_id: int) -> None:
         """Write them into the whole picture's (H, W) label map, numbered from `first_id`."""
@@ -32,7 +56,7 @@ class Nuclei:
 
 
 def detect(tiling: Tiling) -> Iterator[Nuclei]:
-    """Every nucleus of the picture once, window by window in a fixed order."""
+    """Every nucleus of the picture once, window by window in a fixed order, and none on ink."""
     with ordered_map(len(tiling.tissue_blocks)) as mapped:
         windows = tiling.windows(mapped(tiling.run_network, tiling.tissue_blocks))
         yield from mapped(partial(nuclei_in, tiling=tiling), windows)
@@ -64,7 +88,9 @@ def nuclei_in(window: Window, tiling: Tiling) -> Nuclei:
     measurements = measure(
         outlines, stains[outlines.labels], confidence[outlines.labels], tiling.raster.mpp
     )
-    return Nuclei(outlines, measurements, labels, origin, window.squares)
+    box = tiling.in_own_pixels(window.owned)
+    nuclei = Nuclei(outlines, measurements, labels, origin, box, window.squares)
+    return nuclei.select(~tiling.tissue.is_spurious(nuclei.centroids))
 
 
 def _at_full_resolution(

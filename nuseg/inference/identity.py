@@ -46,3 +46,8 @@ def identify(path: Path) -> Identity:
             f"Cannot open {path}: {error.strerror}. Check the path and its permissions."
         ) from error
     return Identity(digest.hexdigest(), status.st_size, status.st_mtime_ns)
+
+
+def place_of(path: Path | str) -> Path:
+    """Equal for all spellings of a path, but not for two links to one file."""
+    return Path(path).parent.resolve() / Path(path).name

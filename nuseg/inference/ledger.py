@@ -12,11 +12,12 @@ from typing import Any
 
 from filelock import FileLock
 
+from nuseg.data.sets.walking import PREDICTION_MARKER
 from nuseg.errors import NusegError
 from nuseg.inference.destination import is_inside_data_set
 from nuseg.support.atomic import atomic_path, write_text
 
-LEDGER = ".nuseg"
+Facts = dict[str, Any]
 
 
 class Record:
@@ -27,10 +28,16 @@ class Record:
         saved = _read(path)
         self._digests: dict[str, list[str]] = saved.get("digests", {})
         self._drafts: list[str] = saved.get("drafts", [])
-        self.facts: dict[str, Any] = saved.get("facts", {})
+        self._publishing: bool = saved.get("publishing", False)
+        self.facts: Facts = saved.get("facts", {})
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._digests)
 
     def is_complete(self) -> bool:
-        return bool(self.facts) and all((self._out / name).is_file() for name in self._digests)
+        is_finished = bool(self.facts) and not self._publishing
+        return is_finished and all((self._out / name).is_file() for name in self._digests)
 
     def require_replaceable(self, names: Sequence[str]) -> None:
         for name in names:
@@ -50,32 +57,37 @@ class Record:
 
     def retire(self) -> None:
         """Forget these results, and delete those of their files that nobody has edited."""
-        ours = [name for name in self._digests if self._is_ours(name)]
         self._save(self._digests, {})
-        for name in ours:
-            (self._out / name).unlink()
+        self._delete(self.names)
 
     @contextmanager
-    def replacing(self, names: Sequence[str]) -> Iterator[list[Path]]:
-        """Yield a draft to write for each of `names`, then publish them all."""
+    def replacing(self, names: Sequence[str]) -> Iterator[dict[str, Path]]:
+        """Yield a draft to write for each of `names`, which then replace all of its files."""
         for name in self._drafts:  # Left by a job that was killed, as at a cluster's time limit.
             if Path(name).name.startswith(".draft-"):
                 (self._out / name).unlink(missing_ok=True)
         with ExitStack() as stack:
-            drafts = [stack.enter_context(atomic_path(self._out / name)) for name in names]
-            self._drafts = [str(draft.relative_to(self._out)) for draft in drafts]
+            drafts = {name: stack.enter_context(atomic_path(self._out / name)) for name in names}
+            self._drafts = [str(draft.relative_to(self._out)) for draft in drafts.values()]
             self._save(self._digests, self.facts)
             yield drafts
             self.require_replaceable(names)
-            digests = {name: [_digest(draft)] for name, draft in zip(names, drafts, strict=True)}
+            digests = {name: [_digest(draft)] for name, draft in drafts.items()}
             # If the job dies while publishing, the old and the new files are both known as ours.
             either = {name: digests[name] + self._digests.get(name, [])[:3] for name in names}
-            self._save(either, {})
+            self._publishing = True
+            self._save(self._digests | either, self.facts)
+            self._delete([name for name in self._digests if name not in drafts])
         self._digests = digests
 
     def finish(self, facts: Mapping[str, Any]) -> None:
         """Mark the published files as complete."""
+        self._publishing = False
         self._save(self._digests, facts)
+
+    def _delete(self, names: Sequence[str]) -> None:
+        for name in filter(self._is_ours, names):
+            (self._out / name).unlink()
 
     def _is_ours(self, name: str) -> bool:
         path = self._out / name
@@ -84,47 +96,58 @@ class Record:
     def _save(self, digests: dict[str, list[str]], facts: Mapping[str, Any]) -> None:
         self._digests, self.facts = digests, dict(facts)
         saved = {"digests": digests, "facts": self.facts, "drafts": self._drafts}
-        write_text(self._path, json.dumps(saved, indent=1))
+        write_text(self._path, json.dumps(saved | {"publishing": self._publishing}))
 
 
 class Ledger:
     """The records of the folder `out`, which is refused if `reserved` names hold others' files."""
 
     def __init__(self, out: Path, reserved: Sequence[str], overwrite: bool = False) -> None:
-        self._out, self._overwrite = out, overwrite
-        self._folder = out / LEDGER
+        self.out, self._overwrite = out, overwrite
+        self.folder = out / PREDICTION_MARKER
         try:
             # Looked for first: a job that starts beside this one makes the ledger before any file.
             taken = [out / name for name in reserved if _holds_anything(out / name)]
-            if taken and not overwrite and not self._folder.is_dir():
+            if taken and not overwrite and not self.folder.is_dir():
                 raise NusegError(
                     f"{taken[0]} exists and was not written by nuseg. "
                     "Choose an empty folder for --out, or pass --overwrite."
                 )
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise _unwritable(out, error) from error
 
     @contextmanager
     def record(self, key: str) -> Iterator[Record]:
         """The record of `key`, which no other job can open meanwhile."""
-        # Hashed, as a key may be too long for a file's name.
-        name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:24]
-        lock = FileLock(self._folder / f"{name}.lock")
+        name = file_name(key)
+        lock = FileLock(self.folder / f"{name}.lock")
         try:
             lock.acquire()
         except OSError as error:
-            raise _unwritable(self._out, error) from error
+            raise _unwritable(self.out, error) from error
         try:
-            yield Record(self._out, self._folder / f"{name}.json", self._overwrite)
+            yield Record(self.out, self.folder / f"{name}.json", self._overwrite)
         finally:
             lock.release()
 
-    def completed(self) -> list[dict[str, Any]]:
+    def completed(self) -> list[Facts]:
         """The facts of every record whose files are all there."""
-        paths = (path for path in self._folder.glob("*.json") if not path.name.startswith("."))
-        records = (Record(self._out, path, self._overwrite) for path in paths)
+        records = (Record(self.out, path, self._overwrite) for path in _saved_in(self.folder))
         return [record.facts for record in records if record.is_complete()]
+
+
+def file_name(key: str) -> str:
+    """Hashed, as a key may be too long for a file's name."""
+    return hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:24]
+
+
+def read_all(folder: Path) -> list[Facts]:
+    return list(filter(None, map(_read, _saved_in(folder))))
+
+
+def _saved_in(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*.json") if not path.name.startswith(".")]
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """`segment`: the nuclei of one image in memory. The benchmark scores what it gives."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
+from nuseg.data.pixels.appearance import doubt_about, require_suitable
 from nuseg.data.pixels.images import as_rgb
 from nuseg.data.pixels.slides import Picture, require_believable
 from nuseg.inference.detection import label_map
@@ -22,15 +24,26 @@ def segment(
 
     `model` is a model's folder or what `load_model` returns. `image` is (H, W, 3) RGB, RGBA or
     grey, of `mpp` microns per pixel; without `mpp` it is taken to be at the model's pixel size.
+    An image of a kind that the model was not trained on is refused, or gives a warning.
     """
     picture = Picture(as_rgb(image), mpp if mpp is None else require_believable(mpp))
     with opened(model) as ready:
-        return number_nuclei(ready, picture, tile)
+        tiling = Tiling(ready, picture, tile)
+        if doubt := check_suitable(tiling, picture.name):
+            warnings.warn(doubt, stacklevel=2)
+        return label_map(tiling)
 
 
 def number_nuclei(model: Model, picture: Picture, tile: int = TILE) -> np.ndarray:
     """`segment` without its checks of the input, for pictures whose kind and scale are settled."""
     return label_map(Tiling(model, picture, tile))
+
+
+def check_suitable(tiling: Tiling, name: str) -> str | None:
+    """Refuse a picture that the model would surely get wrong, and return any lesser doubt."""
+    verdict = name, tiling.tissue.appearance, tiling.model.appearances
+    require_suitable(*verdict)
+    return doubt_about(*verdict)
 
 
 @contextmanager

@@ -12,12 +12,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from nuseg.data.histology import USUAL_MPP
 from nuseg.data.pixels.slides import Box, Raster
-from nuseg.data.pixels.tissue import SQUARE, occupied_squares
 from nuseg.errors import NusegError
 from nuseg.heads.base import BACKGROUND
+from nuseg.inference.tissue_map import SQUARE, TissueMap, squares_near
 from nuseg.models.model import Model
 
 # Larger tiles waste less on margins, but two workers at 1280 come close to 2 GB for a 3% gain.
@@ -26,6 +27,8 @@ REACH_UM = 32.0
 # What a window cuts off is wider than this if its centre is owned, so every window drops it.
 WIDEST_NUCLEUS_UM = 56.0
 LONGEST_SIDE = 500_000
+# A window owns a nucleus by the middle of its bounds, which is this near its centroid, in pixels.
+_NEAR_CENTROID = 32
 
 # A box, and the maps of it.
 Piece = tuple[Box, np.ndarray]
@@ -50,9 +53,15 @@ class Window:
 
 
 class Tiling:
-    """One picture's windows. `squares` counts its squares of tissue, as a measure of the work."""
+    """One picture's windows. `squares` counts its squares of tissue, as a measure of the work.
 
-    def __init__(self, model: Model, raster: Raster, side: int = TILE) -> None:
+    With `within`, a shape in the picture's own pixels, only the squares near it are read. Tiles
+    keep their places, so the nuclei centred in it are those that the whole picture would give.
+    """
+
+    def __init__(
+        self, model: Model, raster: Raster, side: int = TILE, within: shapely.Geometry | None = None
+    ) -> None:
         if side < SQUARE or side % SQUARE:
             raise NusegError(f"The tile size must be a multiple of {SQUARE} pixels, not {side}.")
         self.model, self.raster = model, raster
@@ -63,13 +72,27 @@ class Tiling:
                 f"and the limit is {LONGEST_SIDE:,} a side. Check --mpp, or crop it."
             )
         self.mpp = model.mpp or raster.mpp or USUAL_MPP
+        # The size of the picture's own pixels, as stated or else as taken.
+        self.own_mpp = raster.mpp or self.mpp
         self._reach = math.ceil(REACH_UM / self.mpp)
-        self._occupied = occupied_squares(raster, self.size, self.mpp)
+        self._wanted = squares_near(within, raster, self.size, self._reach + _NEAR_CENTROID)
+        self.tissue = TissueMap(raster, self.size, self.mpp, self._wanted)
+        self._occupied = self.tissue.occupied
         self.squares = int(self._occupied.sum())
         self._side = side
         # Larger windows overlap less, unless they must be enlarged to a finer picture's pixels.
-        self._blocks = _grid((0, 0, *self.size), side if self.size < raster.size else 2 * side)
+        self._block_side = side if self.size < raster.size else 2 * side
+        self._blocks = [
+            self._around(self._wanted, block)
+            for block in _grid((0, 0, *self.size), self._block_side)
+            if self._wanted[_squares(block)].any()
+        ]
         self.tissue_blocks = [block for block in self._blocks if self._squares_in(block)]
+
+    def in_own_pixels(self, box: Box) -> Box:
+        scale = np.tile(np.divide(self.raster.size, self.size), 2)
+        left, top, right, bottom = np.rint(box * scale).astype(int).tolist()
+        return left, top, right, bottom
 
     def run_network(self, block: Box) -> Predicted:
         """Read one of `tissue_blocks`, and predict the tissue in each of its tiles."""
@@ -78,7 +101,7 @@ class Tiling:
         pixels = self.raster.read(seen, self.size)
         pieces = []
         for tile in filter(self._squares_in, _grid(block, self._side)):
-            part = self._around_tissue(tile)
+            part = self._around(self._occupied, tile)
             shown = self._with_context(part)
             maps = self.model.maps(pixels[None, *_inside(shown, seen)])[0]
             pieces.append((part, maps[:, *_inside(part, shown)]))
@@ -90,7 +113,8 @@ class Tiling:
         edges: list[Piece] = []
         for block in self._blocks:
             box = self._window_box(block)
-            edges = [(strip, maps) for strip, maps in edges if strip[3] > box[1]]
+            highest = block[1] // self._block_side * self._block_side - 2 * self._reach
+            edges = [(strip, maps) for strip, maps in edges if strip[3] > highest]
             known = [(strip, maps) for strip, maps in edges if _shared(strip, box)]
             if squares := self._squares_in(block):
                 pixels, fresh = next(predictions)
@@ -105,10 +129,11 @@ class Tiling:
     def _squares_in(self, box: Box) -> int:
         return int(self._occupied[_squares(box)].sum())
 
-    def _around_tissue(self, tile: Box) -> Box:
-        rows, columns = np.nonzero(self._occupied[_squares(tile)])
+    def _around(self, marked: np.ndarray, box: Box) -> Box:
+        """The part of `box` that holds its `marked` squares."""
+        rows, columns = np.nonzero(marked[_squares(box)])
         squares = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
-        return self._clipped(*squares * SQUARE + tile[:2] * 2)
+        return self._clipped(*squares * SQUARE + box[:2] * 2)
 
     def _window_box(self, block: Box) -> Box:
         return self._clipped(block[0] - 2 * self._reach, block[1] - 2 * self._reach, *block[2:])
@@ -132,10 +157,11 @@ class Tiling:
 
 
 def _grid(box: Box, side: int) -> list[Box]:
+    """The parts of `box` in each cell of a grid that starts at the picture's corner."""
     return [
-        (left, top, min(left + side, box[2]), min(top + side, box[3]))
-        for top in range(box[1], box[3], side)
-        for left in range(box[0], box[2], side)
+        (max(left, box[0]), max(top, box[1]), min(left + side, box[2]), min(top + side, box[3]))
+        for top in range(box[1] // side * side, box[3], side)
+        for left in range(box[0] // side * side, box[2], side)
     ]
 
 

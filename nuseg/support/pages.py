@@ -2,6 +2,7 @@
 
 import base64
 import io
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -13,14 +14,18 @@ SHARED_TEMPLATES = Path(__file__).parent / "templates"
 
 def render_page(template: Path, **context: object) -> str:
     """Fill in a template, which may extend `base.html` and its blocks title, style and body."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([template.parent, SHARED_TEMPLATES]),
+    return _environment(template.parent).get_template(template.name).render(context)
+
+
+@cache  # It keeps compiled templates, and `predict` fills one in for every input.
+def _environment(folder: Path) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader([folder, SHARED_TEMPLATES]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template.name).render(context)
 
 
 def data_uri(image: np.ndarray | bytes, kind: str = "jpeg", quality: int = 88) -> str:

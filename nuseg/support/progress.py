@@ -52,7 +52,7 @@ class Reporter:
         if self._bars.disable and time.monotonic() - self._last_line > SECONDS_BETWEEN_LINES:
             left = timedelta(seconds=task.time_remaining or 0)
             line = f"{task.description}: {task.percentage:.0f}%, {left} left"
-            self._print(f"{line}; {self.detail}" if self.detail else line)
+            self.say(f"{line}; {self.detail}" if self.detail else line)
 
     def end(self, message: str, note: str = "") -> None:
         """One input is over. Its `note` is left out if the last one printed was the same."""
@@ -61,8 +61,8 @@ class Reporter:
         self._bars.update(self._current, visible=False)
         self._bars.advance(self._all)
         task = self._bars.tasks[self._all]
-        self._print(f"[{task.completed:.0f}/{task.total:.0f}] {message}")
+        self.say(f"[{task.completed:.0f}/{task.total:.0f}] {message}")
 
-    def _print(self, line: str) -> None:
+    def say(self, line: str) -> None:
         self._console.print(line.encode(errors="backslashreplace").decode(), soft_wrap=True)
         self._last_line = time.monotonic()

@@ -1,9 +1,11 @@
+import csv
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 from nuseg.data.pixels.appearance import Appearance
 from nuseg.heads.registry import HEADS
@@ -76,3 +78,41 @@ def write_slide():
         return path
 
     return write
+
+
+@pytest.fixture
+def images(tmp_path, draw_tissue):
+    """a.png has three nuclei, and b.TIFF one."""
+    centres = [(40, 30), (64, 30), (150, 90)]
+    folder = tmp_path / "images"
+    folder.mkdir()
+    Image.fromarray(draw_tissue(200, 120, centres)).save(folder / "a.png")
+    Image.fromarray(draw_tissue(200, 120, centres[2:])).save(folder / "b.TIFF")
+    return folder
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def table(out):
+    """The rows of a CSV file in `out`."""
+
+    def read(name="summary.csv"):
+        with (out / name).open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+
+    return read
+
+
+@pytest.fixture
+def snapshot(out):
+    """The content of each file in `out`, but for the ledger."""
+
+    def take():
+        files = (path for path in out.rglob("*") if path.is_file() and ".nuseg" not in path.parts)
+        return {path.relative_to(out).as_posix(): path.read_bytes() for path in files}
+
+    return take

@@ -82,7 +82,7 @@ def test_20x_tissue_is_shown_to_the_model_at_40x_and_comes_back_in_its_own_pixel
     assert found.sum() == pytest.approx(np.pi * 7**2, rel=0.1)
 
 
-def test_a_nucleus_broken_by_coarser_pixels_stays_one_polygon(model):
+def test_a_nucleus_broken_by_coarser_pixels_stays_one_polygon(model, draw_tissue):
     class ThinNeck(type(model)):
         def maps(self, images):
             masks = np.zeros((1, 2, *images.shape[1:3]), bool)
@@ -90,7 +90,7 @@ def test_a_nucleus_broken_by_coarser_pixels_stays_one_polygon(model):
             masks[0, :, 8:40, 8:40] = masks[0, 0, 20:24, 44:48] = masks[0, 0, 20, 8:48] = True
             return self.sure_of(masks)
 
-    image = np.random.default_rng(0).integers(0, 255, (30, 30, 3), np.uint8)
+    image = draw_tissue(30, 30, [(6, 6)], radius=4)
     (nuclei,) = detect(Tiling(ThinNeck(), Picture(image, mpp=1.0)))
     (rings,) = nuclei.outlines.polygons()
     assert [ring.tolist() for ring in rings] == [[[2, 2], [10, 2], [10, 10], [2, 10], [2, 2]]]
