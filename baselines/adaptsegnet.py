@@ -35,11 +35,6 @@ class AdaptSegNet(Method):
         on_source, on_target = self.segmenter.each(batch.source.image, batch.target.image)
         source, inner_source = self.both_levels(on_source)
         target, inner_target = map(self.view, self.both_levels(on_target))
-        yield {
-            "dis_prediction": self.discriminator.loss(self.view(source), target) / 2,
-            "dis_inner": self.inner_discriminator.loss(self.view(inner_source), inner_target) / 2,
-        }
-
         fooled = self.discriminator.fooling_loss(target).mean()
         inner_fooled = self.inner_discriminator.fooling_loss(inner_target).mean()
         yield {
@@ -47,6 +42,12 @@ class AdaptSegNet(Method):
             "seg_inner": self.inner_seg_weight * cross_entropy(inner_source, batch.source.mask),
             "adv_prediction": self.adv_weight * fooled,
             "adv_inner": self.adv_weight * self.inner_adv_share * inner_fooled,
+        }
+
+        # Last, so that neither side sees the other's update: the original steps them together.
+        yield {
+            "dis_prediction": self.discriminator.loss(self.view(source), target) / 2,
+            "dis_inner": self.inner_discriminator.loss(self.view(inner_source), inner_target) / 2,
         }
 
     def both_levels(self, prediction: Prediction) -> tuple[Tensor, Tensor]:

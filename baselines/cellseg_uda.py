@@ -16,7 +16,7 @@ class CellSegUDA(Method):
     label = "CellSegUDA"
     citation = "Haq and Huang, MIDL, 2020"
     group = "baseline"
-    values_to_try = {"auxiliary_rate": [0.0001, 0.01], "adv_prediction_weight": [0.0001, 0.001]}
+    values_to_try = {"auxiliary_rate": [0.0001, 0.01], "adv_prediction_weight": [0.0001]}
 
     adv_prediction_weight: float = 0.001
     reconstruction_weight: float = 0.01

@@ -23,12 +23,7 @@ class EndoUDA(Method):
     uses_target = False
     inference_parts = ("vae", "standardise_source")
     segmenter_parts = ("vae",)
-    values_to_try = {
-        "divergence_ramp": [0.0, 0.5],
-        "reconstruction_weight": [2.0, 10.0],
-        "search_steps": [3],
-        "search_rate": [0.2],
-    }
+    values_to_try = {"divergence_ramp": [0.25, 0.5], "reconstruction_weight": [2.0]}
 
     reconstruction_weight: float = 10.0
     divergence_weight: float = 1.0

@@ -14,7 +14,7 @@ from ._binary import self_information
 class FDA(Method):
     label = "FDA"
     citation = "Yang and Soatto, CVPR, 2020"
-    values_to_try = {"beta": [0.005, 0.02], "entropy_weight": [0.0005, 0.005]}
+    values_to_try = {"beta": [0.005, 0.02], "entropy_weight": [0.0005]}
 
     beta: float = 0.01  # the band's half-width, as a share of a whole image's shorter side
     entropy_weight: float = 0.005

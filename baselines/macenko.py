@@ -25,7 +25,7 @@ class Macenko(Method):
     citation = "Macenko et al., ISBI, 2009"
     uses_target = False
     inference_parts = ("standardise_restained",)
-    values_to_try = {"white_balance": [False, True], "percentile": [0.5, 5.0]}
+    values_to_try = {"white_balance": [True], "percentile": [0.5, 5.0]}
 
     min_density: float = 0.15  # a pixel with less in any channel is not tissue
     percentile: float = 1.0  # the stains lie this far in from the extreme angles

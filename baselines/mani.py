@@ -16,7 +16,7 @@ class MaNi(Method):
     label = "MaNi"
     citation = "Sharma, Syed and Brown, MICCAI, 2022"
     group = "baseline"
-    values_to_try = {"information_weight": [0.01, 0.1], "warm_up": [0.1, 0.5]}
+    values_to_try = {"information_weight": [0.01, 0.1], "warm_up": [0.5]}
     segmenter_parts = ("projector", "critic")
 
     information_weight: float = 1.0

@@ -17,7 +17,7 @@ class OrClEmb(Method):
     label = "OrClEmb"
     citation = "Toldo, Michieli and Zanuttigh, WACV, 2021"
     group = "baseline"
-    values_to_try = {"cluster_weight": [0.005, 0.02], "max_squares_weight": [0.02, 0.1]}
+    values_to_try = {"cluster_weight": [0.005, 0.02], "max_squares_weight": [0.1]}
 
     cluster_weight: float = 0.1
     orthogonality_weight: float = 0.02

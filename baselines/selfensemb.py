@@ -16,7 +16,7 @@ from .cellseg_uda import CellSegUDA
 class SelfEnsemb(CellSegUDA):
     label = "SelfEnsemb"
     citation = "Li et al., MICCAI COMPAY, 2021"
-    values_to_try = {"auxiliary_rate": [0.0001, 0.01], "consistency_weight": [0.03, 0.3]}
+    values_to_try = {"auxiliary_rate": [0.0001, 0.01], "consistency_weight": [0.01, 0.03, 0.1, 0.3]}
 
     steps_done: Tensor
 

@@ -16,7 +16,7 @@ class UniMatch(Method):
     label = "UniMatch"
     citation = "Yang et al., CVPR, 2023"
     target_labels = "optional"
-    values_to_try = {"confidence": [0.8, 0.9], "jitter": [0.25, 0.5]}
+    values_to_try = {"confidence": [0.8, 0.9], "jitter": [0.25]}
 
     confidence: float = 0.95
     jitter: float = 0.5  # of brightness, contrast and saturation; hue gets half

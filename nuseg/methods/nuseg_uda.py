@@ -17,7 +17,7 @@ class NuSegUDA(Method):
     label = "NuSegUDA"
     citation = "Haq, Ma and Huang, Frontiers in Big Data, 2023"
     group = "paper"
-    values_to_try = {"auxiliary_rate": [0.0001, 0.01], "adv_image_weight": [0.0001, 0.001]}
+    values_to_try = {"auxiliary_rate": [0.0001, 0.01], "adv_image_weight": [0.0001]}
 
     entropy_weight: float = 1.0
     adv_prediction_weight: float = 0.001

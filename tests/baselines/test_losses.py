@@ -1,5 +1,7 @@
 """Each baseline's terms against its formulas in float64 NumPy, with the networks as black boxes."""
 
+import copy
+from collections import ChainMap
 from dataclasses import replace
 
 import numpy as np
@@ -121,6 +123,20 @@ def test_two_level_adversaries(build, batch, losses, name, view):
             "adv_inner": 0.0002 * judged(second, view(q_t), 1),
         }
     )
+
+
+def test_adaptsegnets_updates_are_those_of_one_simultaneous_step(build, batch):
+    def descend(method, terms):
+        sum(terms.values()).backward()
+        torch.optim.SGD(method.parameters(), 1.0).step()
+        method.zero_grad()
+
+    in_turn = build("adaptsegnet", adv_weight=1.0)
+    together = copy.deepcopy(in_turn)
+    for terms in in_turn.step(batch):
+        descend(in_turn, terms)
+    descend(together, dict(ChainMap(*together.step(batch))))
+    torch.testing.assert_close(in_turn.state_dict(), together.state_dict())
 
 
 def test_orclemb(build, batch, losses):

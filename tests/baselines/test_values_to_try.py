@@ -1,10 +1,8 @@
-"""Tuning is fair only if every method declares as many trials as it is given."""
-
-from itertools import product
+"""Tuning is fair only if every method declares enough values to use its trials."""
 
 import pytest
 
-from nuseg.methods.loading import method_class
+from nuseg.plan.trials import settings_to_try
 from nuseg.specs.catalogue import find_method
 
 TUNED = """
@@ -13,16 +11,16 @@ TUNED = """
 """
 
 
+def trials(name):
+    return settings_to_try(find_method(name), 5)
+
+
 @pytest.mark.parametrize("name", TUNED.split())
-def test_four_different_trials_beside_the_defaults(name):
-    values, card = method_class(name).values_to_try, find_method(name)
-    trials = [
-        card.changed(dict(zip(values, one, strict=True))) for one in product(*values.values())
-    ]
-    assert all(trials)
-    assert len(trials) == len({tuple(trial.items()) for trial in trials}) == 4
+def test_five_different_trials_use_every_declared_value(name):
+    assert len({tuple(trial.items()) for trial in trials(name)}) == 5
+    for setting, values in find_method(name).values_to_try.items():
+        assert set(values) <= {trial[setting] for trial in trials(name)}
 
 
 def test_the_three_adversaries_on_predictions_try_the_same_weights():
-    first, *others = (method_class(n).values_to_try for n in ("adaptsegnet", "advent", "da_adv"))
-    assert others == [first, first]
+    assert trials("adaptsegnet") == trials("advent") == trials("da_adv")
