@@ -8,6 +8,7 @@ from nuseg.reporting import wording
 from nuseg.reporting.columns import ABSENT, COUNT_RATIO, GAP_CLOSED, Metric
 from nuseg.reporting.comparison import REFERENCES, Comparison, Test
 from nuseg.reporting.frames import ROW_KEY
+from nuseg.reporting.row_keys import row_key
 from nuseg.reporting.sheets import Entry
 
 Column = Callable[[Row], Entry]
@@ -42,7 +43,7 @@ def interval_columns(metrics: Sequence[Metric]) -> list[str]:
     return [
         *(f"{metric.name}_{part}" for metric in metrics for part in ("low", "high", "best")),
         *(
-            f"{metric.name}_vs_{reference.method}{part}"
+            f"{metric.name}_vs_{row_key(reference)}{part}"
             for metric in metrics
             for reference in REFERENCES
             for part in GAIN_PARTS
@@ -75,7 +76,7 @@ def csv_lines(
         for reference in references:
             for row, test in scores.against(reference).items():
                 gain = test.difference
-                names = [f"{name}_vs_{reference.method}{part}" for part in GAIN_PARTS]
+                names = [f"{name}_vs_{row_key(reference)}{part}" for part in GAIN_PARTS]
                 found[row].update(
                     zip(names, (gain.value, gain.low, gain.high, test.p), strict=True)
                 )

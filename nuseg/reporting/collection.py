@@ -34,9 +34,7 @@ MISSING_RUNS_NAMED = 8
 def collect(grid: Grid, required: Iterable[str]) -> Study:
     """Each table's rows whose runs are all finished. The `required` tables must be whole."""
     needed = {name for table in required for name in grid.runs_behind(table)}
-    checksums = _checksums(grid)
-    faults = {name: _fault(grid, run, checksums) for name, run in grid.runs().items()}
-    faults = {name: fault for name, fault in faults.items() if fault}
+    faults = run_faults(grid)
     _refuse(needed & faults.keys(), faults, grid)
     every_cell = grid.cells()
     unfinished = {_place(cell) for cell in every_cell if cell.run.name in faults}
@@ -81,6 +79,7 @@ def collect(grid: Grid, required: Iterable[str]) -> Study:
         without_patients=[
             name for name, data in datasets.items() if not all(s.patient for s in data.samples)
         ],
+        settings=_settings(grid, finished),
         tables=tables,
         trainings={_place(cell): _training(cell.run) for cell in finished},
         scores=stacked([test for _, test, _ in read]),
@@ -88,6 +87,13 @@ def collect(grid: Grid, required: Iterable[str]) -> Study:
         runs=pd.DataFrame([_record(grid, run) for run in runs.values()], columns=RUN_COLUMNS),
         curves=_curves(grid, plotted.values()),
     )
+
+
+def run_faults(grid: Grid) -> dict[str, str]:
+    """Why each run that cannot be used cannot, by its name."""
+    checksums = _checksums(grid)
+    faults = {name: _fault(grid, run, checksums) for name, run in grid.runs().items()}
+    return {name: fault for name, fault in faults.items() if fault}
 
 
 def cell_scores(folder: RunFolder, cell: Cell) -> tuple[pd.DataFrame, pd.DataFrame | None]:
@@ -101,6 +107,12 @@ def cell_scores(folder: RunFolder, cell: Cell) -> tuple[pd.DataFrame, pd.DataFra
 
 def _place(cell: Cell) -> tuple[Row, Pair]:
     return cell.row, (cell.source, cell.target)
+
+
+def _settings(grid: Grid, cells: list[Cell]) -> dict[str, dict[str, Any]]:
+    plain = [cell.run.training for cell in cells if not (cell.row.variant or cell.row.trained_as)]
+    settings = {t.method: grid.cards[t.method].defaults | t.settings for t in plain}
+    return dict(json.loads(json.dumps(settings)))  # as a saved study has them: tuples are lists
 
 
 def _checksums(grid: Grid) -> dict[str, str]:

@@ -10,11 +10,13 @@ from nuseg.plan.grid import Pair
 from nuseg.plan.rows import LEADERBOARD, Row
 from nuseg.reporting import cells, wording
 from nuseg.reporting.cells import Columns
-from nuseg.reporting.columns import COUNT_RATIO, F1, GAP_CLOSED, IOU, PQ, Metric
+from nuseg.reporting.columns import ABSENT, COUNT_RATIO, F1, GAP_CLOSED, IOU, PQ, Metric
 from nuseg.reporting.comparison import Comparison, Test
 from nuseg.reporting.frames import ROW_KEY
-from nuseg.reporting.sheets import Sheet
+from nuseg.reporting.row_keys import direction_key
+from nuseg.reporting.sheets import Entry, Sheet
 from nuseg.reporting.study import SOURCE_ONLY, Study
+from nuseg.reporting.tuning import Tuning
 
 MEAN_RANK = Metric("mean_rank", "Mean rank", digits=1)
 WORST_GAIN = replace(IOU, name="worst_gain", title="Worst gain")
@@ -64,26 +66,29 @@ class Leaderboard:
         return dict(zip(self.ranked, scores.rank(axis=1, ascending=False).mean(), strict=True))
 
 
-def leaderboard_frame(study: Study) -> pd.DataFrame:
+def leaderboard_frame(study: Study, tuning: Tuning) -> pd.DataFrame:
     """One line per unsupervised row, best first, under the final weights."""
     board = Leaderboard(study)
-    gain_names = [f"gain_{wording.direction_key(pair)}" for pair in board.iou.pairs]
+    gain_names = [f"gain_{direction_key(pair)}" for pair in board.iou.pairs]
     lines = cells.csv_lines(board.iou, study.metrics)
     for row in board.ranked:
         lines[row].update(zip(gain_names, board.gains(row).values(), strict=True))
         lines[row].update(mean_rank=board.mean_rank(row), worst_gain=board.worst_gain(row))
+        if choice := tuning.behind(study, row):
+            lines[row].update(tuned_iou=choice.iou, published_settings_iou=choice.published_iou)
     if SOURCE_ONLY in lines:
         lines[SOURCE_ONLY].update({f"{m.name}_vs_source_only": 0.0 for m in study.metrics})
     columns = [
         *("label", *ROW_KEY, *(metric.name for metric in study.metrics), COUNT_RATIO.name),
         *(MEAN_RANK.name, WORST_GAIN.name, GAP_CLOSED.name, *gain_names),
+        *("tuned_iou", "published_settings_iou"),
         *cells.interval_columns(study.metrics),
         *("repeats", "patients", "tissue"),
     ]
     return pd.DataFrame([lines[row] for row in board.ranked], columns=columns).round(5)
 
 
-def leaderboard_sheets(study: Study) -> list[Sheet]:
+def leaderboard_sheets(study: Study, tuning: Tuning) -> list[Sheet]:
     """One sheet, or none if no row is finished."""
     if not study.tables.get(LEADERBOARD):
         return []
@@ -105,6 +110,13 @@ def leaderboard_sheets(study: Study) -> list[Sheet]:
     if study.has_counts:
         columns[COUNT_RATIO.title] = cells.plain(COUNT_RATIO, iou.count_ratio)
         notes.append(wording.COUNT_NOTE)
+    if trials := {row: choice for row in iou.rows if (choice := tuning.behind(study, row))}:
+        texts = {r: f"{IOU.show(c.iou)} ({IOU.show(c.published_iou)})" for r, c in trials.items()}
+        columns["Tuning"] = lambda row: Entry(texts.get(row, ABSENT))
+        notes.append(
+            "Tuning gives the validation IoU of the row's settings, and in brackets that of the "
+            "published ones."
+        )
     if len(iou.pairs) > 1:
         notes.append(f"The directions are {', '.join(map(wording.direction_name, iou.pairs))}.")
     blocks = [cells.lines(rows, columns.values()) for rows in (board.ranked, board.supervised)]

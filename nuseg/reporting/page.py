@@ -15,6 +15,7 @@ from nuseg.reporting.frames import write_csv
 from nuseg.reporting.leaderboard import leaderboard_sheets
 from nuseg.reporting.study import FIGURE_INDEX, Study
 from nuseg.reporting.tables import table_sheets
+from nuseg.reporting.tuning import Tuning, tuning_sheets
 from nuseg.reporting.unseen import unseen_sheets
 from nuseg.support.atomic import write_text
 from nuseg.support.pages import data_uri, render_page
@@ -28,13 +29,14 @@ def write_page(
     study: Study, folder: Path, published: Study | None = None, is_published: bool = False
 ) -> None:
     """Also claims.csv. The figures are those already in `folder`."""
-    scopes = claim_scopes(study)
+    scopes, tuning = claim_scopes(study), Tuning.load(folder)
     page = render_page(
         TEMPLATE,
         study=study,
         wording=wording,
         counted=counted,
-        leaderboard=leaderboard_sheets(study),
+        leaderboard=leaderboard_sheets(study, tuning),
+        tuning=tuning_sheets(study, tuning),
         unseen=unseen_sheets(study),
         scopes=scopes,
         rulings=[[rule_on(study, claim, *pairs) for pairs in scopes] for claim in CLAIMS],

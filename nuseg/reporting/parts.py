@@ -11,6 +11,7 @@ from nuseg.plan.config import Config, load_config
 from nuseg.plan.grid import Grid
 from nuseg.reporting import publishing
 from nuseg.reporting.collection import collect
+from nuseg.reporting.error_pages import write_error_index
 from nuseg.reporting.page import write_page
 from nuseg.reporting.study import Study
 from nuseg.reporting.table_files import write_table
@@ -40,6 +41,10 @@ def report(
         return _redraw(Path(published), (overrides or {}).get("recipe"))
 
     grid = Grid(load_config(overrides))
+    folder = Path(published) / grid.recipe_name
+    if part == "publish" and list(tables) == ["tuning"]:
+        publishing.publish_trials(grid.layout.root, folder, replace)
+        return [folder]
     for table in tables:
         if table not in grid.tables:
             raise unknown_name("table", table, grid.tables)
@@ -49,10 +54,21 @@ def report(
         # Table 1 holds the rows that the others are compared with.
         kept = {*names, "table1"}
         grid.tables = {name: rows if name in kept else [] for name, rows in grid.tables.items()}
-        folder = Path(published) / grid.recipe_name
-        publishing.publish(_checked(collect(grid, required)), folder, replace)
+        publishing.publish(_checked(collect(grid, required)), grid.layout.root, folder, replace)
         return [folder]
     return _write(part, names, grid, required, Path(published))
+
+
+def results_folder(source: str | None, published: Path, overrides: Config) -> Path:
+    """`source` is a folder, the word `published`, or nothing for the recipe's own results."""
+    if source not in (None, "published"):
+        return Path(str(source)).expanduser()
+    grid = Grid(load_config(overrides))
+    if source is None:
+        return grid.layout.root
+    if folder := publishing.find_published(published, grid.recipe_name):
+        return folder
+    raise NusegError(f"No results are published for {grid.recipe_name}. Name another --recipe.")
 
 
 def parse_config(source: str) -> Config:
@@ -86,7 +102,9 @@ def _write(
         write_figures(study, plots(study) | pictures(study, grid), root / "figures")
         written.append(root / "figures")
     if part in ("page", "all"):
-        write_page(study, root, publishing.find_published(published, grid.recipe_name))
+        theirs = publishing.find_published(published, grid.recipe_name)
+        write_page(study, root, Study.load(theirs) if theirs else None)
+        write_error_index(grid)
         written.append(root / "report.html")
     return written
 

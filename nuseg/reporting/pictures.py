@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from nuseg.data.labels.reading import read_labels
-from nuseg.data.pixels.decoding import decode
 from nuseg.data.pixels.images import read_image
 from nuseg.data.samples import Sample, evenly_spread
 from nuseg.data.sets.prepared import open_prepared
@@ -19,6 +18,7 @@ from nuseg.plan.rows import Row
 from nuseg.reporting import wording
 from nuseg.reporting.columns import IOU
 from nuseg.reporting.drawing import WIDTH, Drawing, LeftOut, canvas
+from nuseg.reporting.outcomes import COLOURS, PALETTE, prediction_file, read_outcomes
 from nuseg.reporting.study import NUSEG_UDA, Study
 
 Panel = tuple[str, np.ndarray]  # a title and uint8 RGB pixels
@@ -26,13 +26,6 @@ Panel = tuple[str, np.ndarray]  # a title and uint8 RGB pixels
 SIDE = 512
 DOMAIN_EXAMPLES = 5
 TRANSLATED_EXAMPLES = 2
-# Indexed by 2 * truth + prediction.
-OUTCOMES = {
-    "": (255, 255, 255),
-    "False positive": (228, 26, 28),
-    "False negative": (20, 60, 220),
-    "True positive": (110, 205, 110),
-}
 CORNER = f"A larger image is cut to its top-left {SIDE} pixels."
 
 
@@ -112,22 +105,19 @@ def error_maps(study: Study, grid: Grid, table: str, rows: list[Row]) -> Drawing
         panels = [("Image", _corner(sample)), ("Truth", drawn)]
         for row in rows:
             cell = grid.cell(row, pair, int(repeat))
-            file = grid.layout.run(cell.run).predictions(cell.readout, "last") / f"{name}.png"
+            file = prediction_file(
+                grid.layout.run(cell.run).predictions(cell.readout, "last"), name
+            )
             if not file.is_file():
                 raise LeftOut(f"It needs the predicted masks of {cell.run.name}, which are gone.")
-            predicted = np.atleast_3d(decode(file).values)[:SIDE, :SIDE].max(2) > 0
+            errors = PALETTE[read_outcomes(file, sample.mask)[:SIDE, :SIDE]]
             iou = study.direction(pair).scores[row, "last"][IOU.name][place]
-            panels.append(
-                (f"{wording.row_name(row)}\nIoU {100 * iou:.1f}", paint(predicted, truth))
-            )
+            panels.append((f"{wording.row_name(row)}\nIoU {100 * iou:.1f}", errors))
         blocks[f"{wording.direction_name(pair)}, image {name}"] = panels
     count = len(rows) + 2
     figure = _contact_sheet(blocks, max(math.ceil(count / math.ceil(count / 7)), 4))
-    key = [
-        Patch(color=tuple(np.divide(colour, 255)), label=name)
-        for name, colour in reversed(OUTCOMES.items())
-        if name
-    ]
+    shown = ("True positive", "False negative", "False positive")
+    key = [Patch(color=tuple(np.divide(COLOURS[name], 255)), label=name) for name in shown]
     figure.legend(handles=key, loc="outside upper center", ncols=3)
     return Drawing(
         figure,
@@ -142,10 +132,6 @@ def median_example(study: Study, rows: list[Row], pair: Pair) -> int:
     scores = study.direction(pair).scores
     difficulty = np.mean([scores[row, "last"][IOU.name] for row in rows], axis=0)
     return int(np.argsort(difficulty, kind="stable")[(len(difficulty) - 1) // 2])
-
-
-def paint(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    return np.array(list(OUTCOMES.values()), np.uint8)[2 * truth + predicted]
 
 
 def _samples(grid: Grid, dataset: str) -> dict[str, Sample]:

@@ -36,7 +36,7 @@ TARGET_TRAINED = Row("target_trained", labelled_pct=100)
 _FRAMES = ("scores", "validation_scores", "runs", "curves")
 _PLAIN_FIELDS = (
     *("recipe", "protocol", "steps", "split", "pairs", "directions", "repeats"),
-    *("full_repeats", "full_rows", "generated", "without_patients"),
+    *("full_repeats", "full_rows", "generated", "without_patients", "settings"),
 )
 
 
@@ -58,6 +58,7 @@ class Study:
     full_rows: dict[str, int]
     generated: list[str]
     without_patients: list[str]
+    settings: dict[str, dict[str, Any]]  # all that each method was trained with, variants aside
     tables: dict[str, list[Row]]
     trainings: dict[tuple[Row, Pair], str]
     scores: pd.DataFrame
@@ -117,8 +118,15 @@ class Study:
     @classmethod
     def load(cls, folder: Path) -> Self:
         """A set of version 0.2.0 has no protocol number, leaderboard or validation scores."""
+        if not (folder / MANIFEST).is_file():
+            raise NusegError(
+                f"{folder} has no {MANIFEST}. Name a recipe's folder of results, such as "
+                "results/fast, after the workflow has written a table there."
+            )
         try:
-            manifest = {"protocol": 1, **json.loads((folder / MANIFEST).read_bytes())}
+            manifest = {"protocol": 1, "settings": {}} | json.loads(
+                (folder / MANIFEST).read_bytes()
+            )
             manifest["pairs"] = [tuple(pair) for pair in manifest["pairs"]]
             listed, trainings = manifest.get("directions", {}), {}
             manifest["directions"] = {}

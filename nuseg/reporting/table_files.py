@@ -9,12 +9,15 @@ from nuseg.reporting.leaderboard import leaderboard_frame, leaderboard_sheets
 from nuseg.reporting.sheets import latex, markdown
 from nuseg.reporting.study import Study
 from nuseg.reporting.tables import table_frame, table_sheets
+from nuseg.reporting.tuning import Tuning
 from nuseg.support.atomic import write_text
 
 
 def write_table(study: Study, table: str, folder: Path) -> None:
+    """`folder` lies in a recipe's results, whose trials the leaderboard quotes."""
     if table == LEADERBOARD:
-        frame, sheets = leaderboard_frame(study), leaderboard_sheets(study)
+        tuning = Tuning.load(folder.parent)
+        frame, sheets = leaderboard_frame(study, tuning), leaderboard_sheets(study, tuning)
     else:
         headlines, details = table_sheets(study, table)
         frame, sheets = table_frame(study, table), headlines + details

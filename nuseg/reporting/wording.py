@@ -45,11 +45,6 @@ def directions_name(pairs: Sequence[Pair]) -> str:
     return direction_name(pairs[0]) if len(pairs) == 1 else f"Mean of {len(pairs)} directions"
 
 
-def direction_key(pair: Pair) -> str:
-    """As the folders of its runs are named."""
-    return "-to-".join(pair)
-
-
 def table_name(table: str) -> str:
     if table == LEADERBOARD:
         return "Leaderboard"

@@ -10,10 +10,12 @@ from nuseg.reporting.collection import collect
 from nuseg.reporting.leaderboard import leaderboard_frame, leaderboard_sheets
 from nuseg.reporting.parts import report
 from nuseg.reporting.ranking_plot import leaderboard
+from nuseg.reporting.tuning import Tuning
 from nuseg.reporting.unseen import SEEN, unseen_sheets
 
 METHODS = ["source_only", "fda", "mani", "stain_teacher", "target_trained"]
 TRUTH = {"source_only": 0.5, "fda": 0.53, "mani": 0.56, "stain_teacher": 0.62}
+UNTUNED = Tuning({}, [])
 # MaNi beats FDA everywhere else.
 COLLAPSE = {"nuinsseg-to-tnbc/mani": 0.44}
 
@@ -67,25 +69,25 @@ def test_the_papers_tables_do_not_wait_for_the_leaderboards_other_directions(sim
     study = collect(simulate(table="table1", methods=["source_only", "fda"]), ["table1"])
     assert (len(study.tables["table1"]), study.tables["leaderboard"]) == (2, [])
     assert set(study.scores.target) == {"tnbc", "monuseg"}
-    assert leaderboard_frame(study).empty
-    assert leaderboard_sheets(study) == []
+    assert leaderboard_frame(study, UNTUNED).empty
+    assert leaderboard_sheets(study, UNTUNED) == []
 
 
 def test_without_source_only_there_are_ranks_but_no_gains(study):
     alone = replace(
         study, trainings={k: v for k, v in study.trainings.items() if k[0] == Row("fda")}
     )
-    frame = leaderboard_frame(alone)
+    frame = leaderboard_frame(alone, UNTUNED)
     assert list(frame.mean_rank) == [1]
     assert frame[["worst_gain", "iou_vs_source_only"]].isna().all(axis=None)
-    assert "Worst gain" not in leaderboard_sheets(alone)[0].header
+    assert "Worst gain" not in leaderboard_sheets(alone, UNTUNED)[0].header
 
 
 def test_directions_that_tested_different_images_of_one_target_are_refused(study):
     scores = study.scores
     lost = scores.query("source == 'nuinsseg' and target == 'tnbc' and patient == '02'").index
     with pytest.raises(NusegError, match="tested different images of tnbc"):
-        leaderboard_frame(replace(study, scores=scores.drop(lost)))
+        leaderboard_frame(replace(study, scores=scores.drop(lost)), UNTUNED)
 
 
 def test_the_figure_shows_each_directions_gain_on_the_methods_line(study):

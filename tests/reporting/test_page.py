@@ -1,22 +1,29 @@
 """The figures, and the page that holds them."""
 
+import base64
+import io
 import json
+import os
 import re
 from dataclasses import replace
+from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
-from nuseg.data.labels.reading import read_labels
+from nuseg.data.labels.reading import read_labels, write_labels
 from nuseg.errors import NusegError
 from nuseg.plan.rows import Row
 from nuseg.reporting import curves, plots
 from nuseg.reporting.collection import collect
 from nuseg.reporting.drawing import LeftOut
+from nuseg.reporting.error_pages import write_error_pages
+from nuseg.reporting.outcomes import PALETTE, outcomes
 from nuseg.reporting.page import write_page
 from nuseg.reporting.parts import report
-from nuseg.reporting.pictures import error_maps, median_example, paint
+from nuseg.reporting.pictures import error_maps, median_example
 
 PAIR = ("monuseg", "tnbc")
 FIGURES = {
@@ -37,8 +44,8 @@ def demo(simulate):
             place.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (24, 24), "pink").save(translated / "translated/00_0.png")
         for truth in (grid.layout.dataset(cell.target) / "masks").iterdir():
-            moved = np.roll(read_labels(truth) > 0, 3, axis=0)
-            Image.fromarray(moved).save(masks / f"{truth.stem}.png")
+            moved = np.roll(read_labels(truth), 3, axis=0)
+            write_labels(masks / truth.name, moved)
     report("all", overrides=grid.config)
     return grid
 
@@ -50,15 +57,57 @@ def test_every_figure_is_written_twice_and_embedded(demo):
     page = (root / "report.html").read_text()
     addresses = re.findall(r'(?:src|href)="([^"]{1,11})', page)
     assert addresses.count("data:image/") == len(FIGURES)
-    assert all(address.startswith(("#", "data:")) for address in addresses)
+    assert all(address.startswith(("#", "data:", "errors/")) for address in addresses)
     assert page.index("Generated tissue") < page.index("<table")
+    assert page.index("Mean rank") < page.index("leaderboard-figure") < page.index("paper's claims")
+    assert "nuseg report errors --recipe demo" in (root / "errors/index.html").read_text()
     assert 'class="verdict supported"' not in page
 
 
 def test_the_colours_of_errors():
-    painted = paint(np.array([True, True, False, False]), np.array([True, False, True, False]))
+    painted = PALETTE[outcomes(np.array([1, 1, 0, 0, 1], bool), np.array([7, 0, 2, 0, -1]))]
     assert list(painted[:3].argmax(1)) == [1, 0, 2]  # green, red, blue
-    assert list(painted[3]) == [255, 255, 255]
+    assert painted[3:].tolist() == [[255] * 3, [205] * 3]
+
+
+def linked(page, pattern):
+    return [page.parent / unquote(found) for found in re.findall(pattern, page.read_text())]
+
+
+def error_colours(page):
+    """Down one column of the first picture: 0 for red, 1 for green and 2 for blue."""
+    content = re.search(r'data:image/png;base64,([^"]+)', page.read_text())[1]
+    picture = Image.open(io.BytesIO(base64.b64decode(content))).convert("RGB")
+    return list(np.asarray(picture)[4:15, 8].argmax(1))
+
+
+def test_a_runs_page_has_every_test_image_worst_first(demo):
+    index = write_error_pages(demo, ["source_only"])
+    [page] = linked(index, r'href="([^"]+/errors\.[^"]+)"')
+    scores = pd.read_csv(page.with_name("scores.csv"), dtype={"image": str})
+    expected = list(scores[scores.selection == "last"].sort_values("iou").image)
+    tissue = linked(page, r'src="([^"]+\.jpg)"')
+    assert [file.stem for file in tissue] == expected != sorted(expected)
+    assert all(file.is_file() for file in tissue)
+    assert error_colours(page) == [2] * 3 + [1] * 5 + [0] * 3
+
+    # Once the run is scored again, its page is no longer offered.
+    os.utime(page, (0, 0))
+    pages = linked(write_error_pages(demo, ["nuseg_ssda.10pct"]), r'href="([^"]+/errors\.[^"]+)"')
+    assert [page.name for page in pages] == ["errors.nuseg_ssda.10pct.html"]
+
+
+def test_errors_are_of_the_foreground_where_one_was_kept(demo):
+    cell = next(cell for cell in demo.cells() if cell.row.variant == "no_cluster")
+    folder = demo.layout.run(cell.run)
+    masks = folder.predictions(cell.readout, "last")
+    (masks / "foreground").mkdir()
+    for mask in masks.glob("*.tif"):
+        Image.new("1", (24, 24)).save(masks / "foreground" / f"{mask.stem}.png")
+    write_error_pages(demo, ["nuseg_uda.no_cluster"])
+    page = folder.path / "errors.nuseg_uda.no_cluster.html"
+    assert error_colours(page)[:8] == [2] * 8
+    page.unlink()
 
 
 def test_an_error_map_sets_the_prediction_against_the_truth(demo):

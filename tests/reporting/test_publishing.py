@@ -28,6 +28,8 @@ EARLIER_SET = Path(__file__).parent / "stored" / "version_0_2"
 def stale_files(folder, scratch):
     """The tables and verdicts of a published set that are not what its scores give."""
     study = Study.load(folder)
+    if (folder / "tuning").is_dir():
+        shutil.copytree(folder / "tuning", scratch / "tuning")
     for table in study.tables:
         write_table(study, table, scratch / "tables")
     write_csv(scratch / "claims.csv", claims_frame(study))
