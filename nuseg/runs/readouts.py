@@ -26,6 +26,9 @@ from nuseg.training.trained import Trained
 
 ILLUSTRATED_IMAGES = 4
 ILLUSTRATED_SIDE = 512
+# Each snapshot is judged on the middles of a few images, or that would cost as much as training.
+SELECTING_IMAGES = 10
+SELECTING_SIDE = 512
 
 
 class Evaluation:
@@ -84,11 +87,10 @@ class Evaluation:
         return own_standardiser(images, self.method.standardise_source.mean.device)
 
     def _validate(self, dataset: str) -> dict[int, float]:
-        """Each snapshot's mean IoU on the data set's validation images."""
-        pairs = [
-            (_picture(sample), read_labels(mask_of(sample)))
-            for sample in self.folds[dataset].validation
-        ]
+        """Each snapshot's mean IoU on some of the data set's validation images."""
+        fold = self.folds[dataset]
+        chosen = fold.split.validation[:SELECTING_IMAGES]
+        pairs = [_middle(sample) for sample in fold.validation if sample.name in chosen]
         iou = {}
         for step in self.trained.outcome.snapshots:
             model = replace(self.model(dataset, step), refine=False)
@@ -103,6 +105,14 @@ class Evaluation:
 
 def _picture(sample: Sample) -> Picture:
     return Picture(read_image(sample.image), sample.mpp, str(sample.image))
+
+
+def _middle(sample: Sample) -> tuple[Picture, np.ndarray]:
+    """Of the image and its mask, at most `SELECTING_SIDE` pixels each way."""
+    image, truth = read_image(sample.image), read_labels(mask_of(sample))
+    starts = (max(0, side - SELECTING_SIDE) // 2 for side in truth.shape)
+    window = tuple(slice(start, start + SELECTING_SIDE) for start in starts)
+    return Picture(image[window].copy(), sample.mpp, str(sample.image)), truth[window]
 
 
 def _iou(found: np.ndarray, truth: np.ndarray) -> float:

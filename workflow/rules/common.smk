@@ -5,8 +5,11 @@ import os
 import re
 import sys
 import time
+import traceback
 from functools import wraps
 
+from snakemake.exceptions import IncompleteCheckpointException
+from snakemake.io import IOFile
 from snakemake.settings.types import DeploymentMethod
 
 from nuseg.errors import NusegError
@@ -32,6 +35,11 @@ def plainly(function):
             return function(*arguments)
         except NusegError as error:
             sys.exit(f"Error: {error}")
+        except IncompleteCheckpointException:
+            raise
+        except Exception:
+            # Snakemake would drop the job in silence, and take its old outputs for current.
+            sys.exit(traceback.format_exc())
 
     return call
 
@@ -79,7 +87,8 @@ def redo_if(output, is_stale):
     """
     if REMOTE_STORAGE:
         return []
-    stale = output.exists() and is_stale(workflow.persistence.metadata(str(output)) is not None)
+    recorded = workflow.persistence.metadata(IOFile(str(output))) is not None
+    stale = output.exists() and is_stale(recorded)
     return str(PLANNED) if stale else ancient(str(PLANNED))
 
 
@@ -92,6 +101,7 @@ def training_trigger(wildcards):
     return redo_if(LAYOUT.run(run_of(wildcards)).trained, is_stale)
 
 
+@plainly
 def scoring_trigger(wildcards):
     return redo_if(LAYOUT.run(run_of(wildcards)).validation_scores, lambda recorded: not recorded)
 
