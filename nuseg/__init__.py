@@ -6,10 +6,12 @@ from typing import Any
 __version__ = "0.2.0"
 
 # Imported on first use, so that the command's help and the workflow's dry run load no torch.
+# __init__.pyi lists the same names for editors and type checkers.
 _HOMES = {
     "NusegError": "nuseg.errors",
     "check": "nuseg.data.checks.checking",
     "evaluate": "nuseg.scoring.evaluation",
+    "export": "nuseg.commands.exporting",
     "load_model": "nuseg.models.folder",
     "predict": "nuseg.inference.prediction",
     "reproduce": "nuseg.commands.reproduction",
@@ -23,3 +25,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'nuseg' has no attribute '{name}'")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

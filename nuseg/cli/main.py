@@ -11,6 +11,7 @@ from nuseg.cli.allocator import keep_freed_memory
 from nuseg.cli.cell import cell
 from nuseg.cli.check import check
 from nuseg.cli.evaluate import evaluate
+from nuseg.cli.export import export
 from nuseg.cli.fetch import fetch
 from nuseg.cli.predict import predict
 from nuseg.cli.report import report
@@ -21,7 +22,7 @@ from nuseg.errors import NusegError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for verb in (check, train, predict, evaluate):
+for verb in (check, train, predict, evaluate, export):
     app.command(rich_help_panel="Your own slides")(verb)
 app.command(
     rich_help_panel="The benchmark",
