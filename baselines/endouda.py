@@ -8,7 +8,7 @@ from torch import Tensor
 
 from nuseg.methods.base import Batch, Method, Terms
 from nuseg.methods.losses import cross_entropy, dice_loss
-from nuseg.networks.edge_vae import EdgeVAE, sobel
+from nuseg.networks.edge_vae import EdgeVAE, cut_tiles, join_tiles, sobel
 from nuseg.networks.precision import reduced_precision
 from nuseg.networks.segmenter import Prediction
 from nuseg.networks.standardiser import Standardiser
@@ -76,14 +76,18 @@ class EndoUDA(Method):
         return 0.25 * (1 - correlated) + 0.75 * (1 - structural_similarity(redrawn, image).mean())
 
     def encode(self, image: Tensor, learn: bool = False) -> tuple[Tensor, Tensor]:
-        """The VAE shares the segmenter's encoder."""
+        """The VAE shares the segmenter's encoder, which sees each tile by itself."""
         height, width = image.shape[2:]
         side = max(self.tile, self.segmenter.stride)
         image = F.pad(image, (0, -width % side, 0, -height % side), mode="replicate")
+        # Model folders of format 1, which have no moments, were trained on the whole image's map.
+        block = (side, side) if learn or self.vae.scaling.batches else image.shape[2:]
+        blocks = cut_tiles(image, *block).contiguous(memory_format=torch.channels_last)
         with reduced_precision(image.device):
-            features = self.segmenter.encode(image.contiguous(memory_format=torch.channels_last))
+            features = self.segmenter.encode(blocks)[-1]
+        features = join_tiles(features, image.shape[2] // block[0], image.shape[3] // block[1])
         rows, columns = (length // self.tile for length in image.shape[2:])
-        return self.vae.encode(features[-1], rows, columns, learn)
+        return self.vae.encode(features, rows, columns, learn)
 
     def segment(self, redrawn: Tensor) -> Prediction:
         """What the VAE draws is in the source's colours, whatever it was shown."""

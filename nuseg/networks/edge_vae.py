@@ -93,21 +93,31 @@ class EdgeVAE(nn.Module):
         if learn:
             self.scaling.follow(pooled)
         with reduced_precision(features.device):
-            tiles = self.scaling(pooled).unflatten(3, (columns, GRID)).unflatten(2, (rows, GRID))
-            moments = self.encoder(tiles.permute(0, 2, 4, 1, 3, 5).flatten(0, 2))
+            moments = self.encoder(cut_tiles(self.scaling(pooled), GRID, GRID))
         mean, log_variance = moments.float().view(-1, rows, columns, 2 * LATENT).chunk(2, dim=3)
         return mean.movedim(3, 1), log_variance.movedim(3, 1).clamp_max(MOST_LOG_VARIANCE)
 
     def decode(self, latent: Tensor, edges: Tensor) -> Tensor:
         """An image of the size of `edges`, which is `sobel` of the image to redraw."""
-        count, _, rows, columns = latent.shape
         with reduced_precision(latent.device):
             seeds = self.expand(latent.movedim(1, 3).flatten(0, 2))
             tiles = self.enlarge(seeds.contiguous(memory_format=torch.channels_last))
-            canvas = tiles.unflatten(0, (count, rows, columns)).permute(0, 3, 1, 4, 2, 5)
-            canvas = canvas.flatten(4).flatten(2, 3)[..., : edges.shape[2], : edges.shape[3]]
+            canvas = join_tiles(tiles, *latent.shape[2:])[..., : edges.shape[2], : edges.shape[3]]
             both = torch.cat([canvas, edges.to(canvas.dtype)], dim=1)
             return self.finish(both.contiguous(memory_format=torch.channels_last)).float().tanh()
+
+
+def cut_tiles(maps: Tensor, height: int, width: int) -> Tensor:
+    """(N, C, rows * height, columns * width) to (N * rows * columns, C, height, width)."""
+    tiles = maps.unflatten(3, (-1, width)).unflatten(2, (-1, height))
+    return tiles.permute(0, 2, 4, 1, 3, 5).flatten(0, 2)
+
+
+def join_tiles(tiles: Tensor, rows: int, columns: int) -> Tensor:
+    """The inverse of `cut_tiles`."""
+    return (
+        tiles.unflatten(0, (-1, rows, columns)).permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
+    )
 
 
 def sobel(image: Tensor) -> Tensor:

@@ -85,6 +85,13 @@ def test_a_latent_changes_only_its_own_tile(build):
     assert not changed.any()
 
 
+def test_a_tile_has_the_same_latent_in_an_image_as_alone(build, batch):
+    method, image = build("endouda", tile=16), batch.target.image
+    method.encode(image, learn=True)
+    in_image, alone = (method.encode(x)[0] for x in (image, image[1:, :, 16:32, 32:48]))
+    torch.testing.assert_close(in_image[1, :, 1, 2], alone.ravel(), atol=1e-5, rtol=0)
+
+
 def test_feature_scaling_learns_each_channels_moments():
     scaling = FeatureScaling(2)
     mean, deviation = torch.tensor([[20.0, -1.0], [0.3, 2.0]]).view(2, 2, 1, 1)
