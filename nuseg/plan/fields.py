@@ -144,7 +144,7 @@ _SHARED: dict[str, Any] = {
         ... if field.default is MISSING else field.default,
     )
     for field in fields(Recipe)
-    if field.metadata
+    if field.name != "backbone"
 }
 RecipeEntry: Any = create_model("RecipeEntry", __base__=_RecipePlan, **_SHARED)
 

@@ -35,7 +35,7 @@ class Recipe:
         "The width of the reconstruction network and discriminators; 64 in the paper", ge=1
     )
     snapshots: int = _key("How many sets of weights the selection rules choose among", ge=1)
-    backbone: dict[str, Any] = field()
+    backbone: dict[str, Any] = _key("The entry of `backbones` in use")  # noqa: RUF009
     averaged_share: float = _key(
         "The share of the last steps whose weights are averaged into the model; by default, 0",
         0.0,

@@ -185,6 +185,7 @@ def test_tuning_outlives_a_diverging_trial_and_its_choice_retrains_no_trial(move
     assert trials == [("source_only", "False"), ("mine", "False"), ("mine", "True")]
     chosen = ["--configfile", "results/demo/tuning/settings.yaml"]
     assert moved.planned("tune", *chosen, *config) == set()
+    assert {"Write leaderboard", "Write results/demo/report.html"} <= moved.planned(*CONFIG)
 
 
 def test_a_deleted_scores_file_is_written_again(moved):

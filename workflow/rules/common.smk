@@ -155,6 +155,12 @@ def results_of(runs):
     return files
 
 
+@plainly
+def trials_so_far(wildcards):
+    """The report shows whatever `tune` last wrote. As inputs, these would run the trials."""
+    return JOBS.content([LAYOUT.trials, LAYOUT.choices])
+
+
 def table_files(table):
     return [LAYOUT.root / "tables" / f"{table}.{kind}" for kind in ("csv", "md", "tex")]
 

@@ -19,6 +19,7 @@ rule tabulate:
     params:
         study=study_of,
         state=JOBS.reporting_state,
+        trials=trials_so_far,
     message:
         "Write {wildcards.table}"
     shell:
@@ -89,6 +90,7 @@ rule page:
     params:
         study=study_of,
         state=JOBS.reporting_state,
+        trials=trials_so_far,
     message:
         "Write {output.page}"
     shell:
