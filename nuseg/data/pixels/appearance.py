@@ -8,7 +8,7 @@ A caller finds `appearance_of` each input, and holds it against what the model w
         ...
 
 Refusing real H&E is worse than a miss. Blood and pigment can pass for swapped channels, and a
-grey image may well be of H&E, so those two are only ever doubted.
+grey image may well be of H&E, so a bright-field model only ever doubts those two.
 """
 
 from collections.abc import Collection
@@ -23,10 +23,14 @@ from nuseg.errors import NusegError
 SMALLEST_SIDE = 64
 _SURVEY_SIDE = 1024
 _SURVEYED_PIXELS = 128 * 128
+# Shrunk further, nuclei blend with what lies around them.
+_MOST_SHRINK = 4
+_FIELDS, _FIELD_SIDE = 24, 192
 # In levels of 255.
 _LEAST_CONTRAST = 12
 _LEAST_COLOUR = 6
 _DARK = 64
+_WHITE = 200
 # In optical density, summed over red, green and blue.
 _FAINT = 0.6
 _STRONG = 1.2
@@ -43,22 +47,30 @@ class Appearance(StrEnum):
     BLANK = "blank"
 
 
+_TRAIN = "Use a model of such images: `nuseg train` makes one from a few that you have labelled."
 _REMEDIES = {
     Appearance.SWAPPED: "If it comes from OpenCV, reverse its channels, as in image[..., ::-1].",
-    Appearance.GREY: "Give the colour image if there is one, or train a model on grey images.",
+    Appearance.DAB: f"{_TRAIN} If it is H&E from OpenCV, swap its red and blue channels back.",
+    Appearance.GREY: (
+        "Expect many nuclei to be missed. Give the colour image, or train a model on grey ones."
+    ),
 }
-_TRAIN = "Use a model of such images: `nuseg train` makes one from a few that you have labelled."
 
 
 def appearance_of(raster: Raster) -> Appearance:
-    """Judged from an overview, so a slide takes no longer than an image."""
+    """Judged from an overview and, if that is too coarse for nuclei, from a few small fields."""
     if min(raster.size) < SMALLEST_SIDE:
         return Appearance.BLANK
-    pixels = _survey(raster.overview(_SURVEY_SIDE))
+    overview = raster.overview(_SURVEY_SIDE)
+    if max(raster.size) > _MOST_SHRINK * max(overview.shape):
+        overview = _fields(raster, overview)
+    survey = _survey(overview)
+    pixels = survey.reshape(-1, 3)
+    pixels = pixels[:: max(1, len(pixels) // _SURVEYED_PIXELS)].astype(np.float32)
     darkest, lightest = np.percentile(pixels, (0.1, 99.9), axis=0)
     if (lightest - darkest).max() < _LEAST_CONTRAST:
         return Appearance.BLANK
-    if _glows(pixels):
+    if _glows(pixels) and not _is_glass_on_black(survey):
         return Appearance.FLUORESCENCE
     return _stain(pixels[pixels.max(axis=1) > _LEAST_CONTRAST])  # Less any black surround.
 
@@ -101,27 +113,50 @@ def _mismatch(name: str, found: Appearance, known: Collection[Appearance]) -> st
     )
 
 
+def _fields(raster: Raster, overview: np.ndarray) -> np.ndarray:
+    """uint8 (h, w, 3): fields from where the overview has detail, one below the other."""
+    # The median passes over the edges of ink and of unscanned areas, which are sharp but thin.
+    edges = cv2.morphologyEx(overview, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    places = np.argwhere(cv2.medianBlur(edges.max(axis=2), 7) > _LEAST_CONTRAST / 2)
+    if not len(places):
+        return overview
+    side = min(_FIELD_SIDE, *raster.size)
+    chosen = np.random.default_rng(0).permutation(places)[:_FIELDS, ::-1]
+    centres = (chosen + 0.5) * raster.size / overview.shape[1::-1]
+    corners = np.clip(centres - side / 2, 0, np.subtract(raster.size, side)).astype(int).tolist()
+    return np.vstack([raster.region((x, y, x + side, y + side)) for x, y in corners])
+
+
 def _survey(overview: np.ndarray) -> np.ndarray:
-    """float32 (n, 3): pixels from all over, averaged just enough to lose the sensor's noise."""
-    height, width = overview.shape[:2]
-    size = max(1, width // 3), max(1, height // 3)
-    pixels = cv2.resize(overview, size, interpolation=cv2.INTER_AREA).reshape(-1, 3)
-    return pixels[:: max(1, len(pixels) // _SURVEYED_PIXELS)].astype(np.float32)
+    """Averaged just enough to lose the sensor's noise."""
+    size = max(1, overview.shape[1] // 3), max(1, overview.shape[0] // 3)
+    return cv2.resize(overview, size, interpolation=cv2.INTER_AREA)
+
+
+def _is_glass_on_black(survey: np.ndarray) -> bool:
+    """At the edge of a scan, the white is one large piece. Glowing nuclei are many small ones."""
+    white = (survey.min(axis=2) > _WHITE).astype(np.uint8)
+    largest = cv2.connectedComponentsWithStats(white)[2][1:, cv2.CC_STAT_AREA].max(initial=0)
+    return bool(largest > max(0.8 * (survey.max(axis=2) > _DARK).sum(), 0.1 * white.size))
 
 
 def _glows(pixels: np.ndarray) -> bool:
-    """Bright things on a dark ground, which are not H&E or its glass in a black surround."""
+    """Whether the light comes from dyes, and not from a lamp behind the tissue."""
     brightness = pixels.max(axis=1)
-    ground, middle, top = np.percentile(brightness, (25, 50, 99.9))
-    if ground > _DARK or top < 2 * ground:
-        return False
+    floor, ground, middle, top = np.percentile(brightness, (2, 25, 50, 99.9))
     lit = pixels[brightness > (ground + top) / 2]
-    red, green, blue = lit.T
+    if top < 2 * floor or not len(lit):
+        return False
+    # H&E passes red light best, so it is never green or blue where it is lightest.
+    if np.median(lit[:, 0] / lit.max(axis=1)) < 0.5 and np.percentile(pixels[:, 0], 90) < _DARK:
+        return True
+    # Dark tissue has shades, where the ground between glowing nuclei is even.
+    if ground > _DARK or ground - floor > 0.1 * (top - floor):
+        return False
     if _is_grey(lit):
         return bool(middle < (ground + top) / 2)
-    # A dye leaves a channel dark or shines green. Light through H&E is white, pink or purple.
-    transmitted = (lit.min(axis=1) > 0.2 * lit.max(axis=1)) & (red > 0.6 * np.maximum(green, blue))
-    return bool(transmitted.mean() < 0.5)
+    # Otherwise it is H&E and its glass in a black surround, unless a channel stays dark.
+    return bool(np.median(lit.min(axis=1) / lit.max(axis=1)) < 0.2)
 
 
 def _is_grey(pixels: np.ndarray) -> bool:
@@ -148,7 +183,9 @@ def _stain(pixels: np.ndarray) -> Appearance:
     pink = (green > blue) & (green > red + 0.15)
     brown = (blue > green + 0.04) & (green > red + 0.04)
     strong = amount[stained] > max(_STRONG, amount[darkest].mean() / 2)
-    if (brown & strong).sum() > max(0.15 * strong.sum(), 10) and pink.mean() < 0.05:
+    # Pigment is brown too, but it is a small part of what is dark, or has eosin around it.
+    least = max(0.3 * strong.sum(), 0.01 * len(strong), 10)
+    if (brown & strong).sum() > least and pink.mean() < 0.05:
         return Appearance.DAB
     # Nuclei are darker and bluer than what lies around them, unless red and blue were swapped.
     blueness = red - blue

@@ -17,28 +17,29 @@ def companions(paths: Sequence[Path]) -> set[Path]:
     They are the smaller files of a DICOM series, the pictures that a Hamamatsu index names, and
     the folder of a MIRAX slide. A file that cannot be read stays an input, to be named as damaged.
     """
-    found: set[Path] = set()
-    series: dict[tuple[Path, str], list[Path]] = {}
-    for path in dict.fromkeys(paths):
+    found = {path.with_suffix("") for path in _named(paths, ".mrxs")}
+    for path in _named(paths, ".vms", ".vmu"):
         with suppress(NusegError), reading(path):
-            match path.suffix.lower():
-                case ".dcm":
-                    series.setdefault((path.parent, _series_uid(path)), []).append(path)
-                case ".vms" | ".vmu":
-                    found.update(_indexed_files(path))
-                case ".mrxs":
-                    found.add(path.with_suffix(""))
-    for files in series.values():
+            found.update(_indexed_files(path))
+    for files in _dicom_series(_named(paths, ".dcm")):
         found.update(sorted(files, key=lambda file: (-file.stat().st_size, file))[1:])
     return found
 
 
-def _series_uid(path: Path) -> str:
-    """Read from the header alone: OpenSlide would open every file of the folder for each."""
-    from pydicom.filereader import read_partial
+def _named(paths: Sequence[Path], *suffixes: str) -> set[Path]:
+    return {path for path in paths if path.suffix.lower() in suffixes}
 
-    with path.open("rb") as file:
-        return str(read_partial(file, lambda tag, *_: tag > _SERIES_UID).SeriesInstanceUID)
+
+def _dicom_series(paths: set[Path]) -> list[list[Path]]:
+    """Grouped by their headers alone: OpenSlide would open every file of the folder for each."""
+    series: dict[tuple[Path, str], list[Path]] = {}
+    for path in paths:
+        from pydicom.filereader import read_partial
+
+        with suppress(NusegError), reading(path), path.open("rb") as file:
+            header = read_partial(file, lambda tag, *_: tag > _SERIES_UID)
+            series.setdefault((path.parent, header.SeriesInstanceUID), []).append(path)
+    return list(series.values())
 
 
 def _indexed_files(path: Path) -> list[Path]:

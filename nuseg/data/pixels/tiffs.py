@@ -129,7 +129,8 @@ class TiffImage:
     def __init__(self, path: Path) -> None:
         self.path = path
         with ExitStack() as opened:
-            self._find_scan(opened.enter_context(tifffile.TiffFile(path)))
+            # Converters copy Aperio's description, and not the order of pages that it implies.
+            self._find_scan(opened.enter_context(tifffile.TiffFile(path, is_svs=False)))
             self._opened = opened.pop_all()
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from nuseg.data.pixels.appearance import Appearance, appearance_of
 from nuseg.data.pixels.images import image_mpp, is_slide, read_image
 from nuseg.data.pixels.slides import Box, Picture, Raster, Size, open_slide
 from nuseg.data.samples import Sample
@@ -46,16 +47,16 @@ def occupied_squares(raster: Raster, size: Size, mpp: float) -> np.ndarray:
     for first in range(0, len(tops), 32):
         rows = slice(first, first + 32)
         top, bottom = max(0, int(tops[first]) - 1), min(height, int(ends[rows][-1]) + 1)
-        # Both stains absorb green most. The squares are widened to catch what lies on their edges.
-        green = raster.read((0, top, width, bottom), (width, height))[..., 1]
+        # The squares are widened to catch what lies on their edges.
+        pixels = raster.read((0, top, width, bottom), (width, height))
         lightest, darkest = (
             extreme.reduceat(extreme.reduceat(widened, tops[rows] - top), lefts, axis=1)
             for extreme, widened in (
-                (np.maximum, cv2.dilate(green, reach)),
-                (np.minimum, cv2.erode(green, reach)),
+                (np.maximum, cv2.dilate(pixels, reach)),
+                (np.minimum, cv2.erode(pixels, reach)),
             )
         )
-        occupied[rows] = lightest - darkest > GLASS_CONTRAST
+        occupied[rows] = (lightest - darkest).max(axis=2) > GLASS_CONTRAST
     return occupied
 
 
@@ -84,7 +85,7 @@ def sample_tiles(
     if count and not tiles:
         raise NoTissueError(
             f"Found only blank glass in {some([str(sample.image) for sample in samples], 3)}. "
-            "Give bright-field images or slides of stained tissue."
+            "Give images or slides of stained tissue."
         )
     return tiles
 
@@ -105,7 +106,13 @@ def _tissue_boxes(
 
 
 def _stained(pixels: np.ndarray) -> np.ndarray:
-    """bool (h, w): darker than glass, and neither black, nor green or blue ink, nor even grey."""
+    """bool (h, w): darker than glass, and neither black, nor green or blue ink, nor even grey.
+
+    In fluorescence it is what glows.
+    """
+    if appearance_of(Picture(pixels)) == Appearance.FLUORESCENCE:
+        brightness = pixels.max(axis=2)
+        return brightness > np.percentile(brightness, 25) + GLASS_CONTRAST / 2
     red, green, blue = cv2.split(pixels)
     not_ink = (cv2.subtract(green, np.minimum(red, blue)) < 25) & (np.maximum(red, blue) > 50)
     coloured = cv2.absdiff(np.maximum(red, blue), green) > 10

@@ -211,7 +211,8 @@ def test_a_scanners_slide_is_known_by_its_content(tmp_path, name):
 @pytest.mark.parametrize("codec", ["jpeg", "zlib"])
 def test_an_aperio_slide_is_read_as_openslide_reads_it(tmp_path, codec):
     described = {"description": "Aperio Image Library\n256x192|MPP = 0.252", "compression": codec}
-    path = write_pyramid(tmp_path / "a.svs", **described)
+    path = write_pyramid(tmp_path / "a.tif", **described)
+    assert is_slide(path)
     with open_slide(path) as slide, openslide.OpenSlide(path) as reference:
         assert slide.mpp == 0.252
         expected = reference.read_region((0, 0), 0, (256, 192)).convert("RGB")

@@ -10,7 +10,7 @@ from PIL import Image
 from nuseg.data.pixels import slides
 from nuseg.data.pixels.images import rescale
 from nuseg.data.pixels.slides import Picture, open_slide
-from nuseg.data.pixels.tissue import sample_tiles
+from nuseg.data.pixels.tissue import occupied_squares, sample_tiles
 from nuseg.data.samples import Sample
 from nuseg.errors import NusegError
 
@@ -115,3 +115,15 @@ def test_an_image_smaller_than_a_tile_is_taken_whole_and_glass_alone_is_an_error
     Image.new("RGB", (300, 300), (200, 200, 200)).save(tmp_path / "glass.png")
     with pytest.raises(NusegError, match=r"only blank glass in .*glass\.png"):
         sample_tiles([Sample("glass", tmp_path / "glass.png")], None, 5, 128, seed=0)
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 200), (0, 200, 0), (40, 40, 40)])
+def test_glowing_nuclei_of_any_colour_are_tissue(tmp_path, colour):
+    scan = np.zeros((512, 1024, 3), np.uint8)
+    for centre in np.random.default_rng(0).integers((810, 40), (990, 216), (20, 2)).tolist():
+        cv2.circle(scan, centre, 10, colour, -1)
+    occupied = occupied_squares(Picture(scan), (1024, 512), 0.25)
+    assert np.argwhere(occupied).tolist() == [[0, 3]]
+    Image.fromarray(scan).save(tmp_path / "a.png")
+    (tile,) = sample_tiles([Sample("a", tmp_path / "a.png")], None, 5, 256, seed=0)
+    assert np.array_equal(tile, scan[:256, 768:])
