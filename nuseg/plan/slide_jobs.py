@@ -32,6 +32,11 @@ class SlideJobs:
         mpp = [f"--mpp={self._settings['mpp']}"] if self._settings["mpp"] else []
         return [f"--out={self.out}", *mpp, "--", *map(str, paths)]
 
+    def arguments_for(self, slide: str) -> list[str]:
+        """The same for one slide, which keeps the case that it has below the input folders."""
+        roots = [f"--root={path}" for path in self.inputs if path.is_dir()]
+        return [*roots, *self.arguments([self.model, slide])]
+
     def require_settings(self) -> None:
         if missing := [key for key in ("model", "inputs", "out") if not self._settings[key]]:
             raise NusegError(

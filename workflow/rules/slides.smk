@@ -32,7 +32,7 @@ rule predict_slide:
         **PREDICTING.resources(),
     params:
         state=plainly(lambda wildcards: SLIDES.state(slide_of(wildcards))),
-        arguments=lambda wildcards: SLIDES.arguments([SLIDES.model, slide_of(wildcards)]),
+        arguments=lambda wildcards: SLIDES.arguments_for(slide_of(wildcards)),
     message:
         "Predict {wildcards.slide}"
     shell:
