@@ -31,8 +31,8 @@ def copies(image: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[str, n
     yield "in a black surround", np.pad(crop, ((200, 0), (0, 200), (0, 0)))
     yield "swapped", image[..., ::-1]
     yield "grey", cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)[..., None].repeat(3, axis=2)
-    yield "blue only", crop * np.uint8([0, 0, 1])
-    yield "green only", crop * np.uint8([0, 1, 0])
+    yield "blue only", crop * np.array([0, 0, 1], np.uint8)
+    yield "green only", crop * np.array([0, 1, 0], np.uint8)
     yield "restained with DAB", restained(crop, rng)
 
 
