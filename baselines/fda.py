@@ -23,7 +23,7 @@ class FDA(Method):
         self.register_buffer("cutoffs", torch.empty(0, 2), persistent=False)
 
     def prepare(self, source: list[Tensor], target: list[Tensor]) -> None:
-        cutoffs = [cutoff(*image.shape[1:], beta=self.beta) for image in source]
+        cutoffs = [cutoff(image.shape[1], image.shape[2], self.beta) for image in source]
         self.cutoffs = torch.tensor(cutoffs, device=source[0].device)
 
     def step(self, batch: Batch) -> Iterator[Terms]:

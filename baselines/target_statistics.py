@@ -35,7 +35,7 @@ class TargetStatistics(SourceOnly):
 
     def calibrate(self, target: Iterator[Tensor]) -> None:
         if norms := [m for m in self.segmenter.modules() if isinstance(m, nn.BatchNorm2d)]:
-            statistics = [s for norm in norms for s in (norm.running_mean, norm.running_var)]
+            statistics = [s for norm in norms for s in norm.buffers() if s.is_floating_point()]
             of_source = [s.clone() for s in statistics]
             update_bn(target, self.segmenter)
             for of_target, kept in zip(statistics, of_source, strict=True):
