@@ -1,7 +1,7 @@
 /*
  * Imports the nuclei that nuseg found into a QuPath project.
  *
- * Open this file from the folder of results in QuPath's script editor (0.5 or later), and choose
+ * Open this file from the folder of results in QuPath's script editor, and choose
  * Run > Run for project. It was checked against QuPath's source code, but it has not been run.
  */
 import qupath.lib.common.GeneralTools

@@ -108,11 +108,6 @@ class TissueMap:
         left, top, right, bottom = box - np.tile(seen[:2], 2)
         own = np.s_[top:bottom, left:right]
 
-        place = np.s_[box[1] : box[3], box[0] // 8 : math.ceil(box[2] / 8)]
-        cover = rule(pixels, self._mpp)
-        self._tissue[place] = np.packbits(cover.tissue[own], axis=1)
-        self._spurious[place] = np.packbits(cover.spurious[own], axis=1)
-
         place = np.s_[squares[1] : squares[3], squares[0] : squares[2]]
         # Widened, to catch what lies on a square's edge.
         reach = np.ones((3, 3), np.uint8)
@@ -120,6 +115,15 @@ class TissueMap:
         darkest = self._by_square(np.minimum, cv2.erode(pixels, reach)[own])
         uneven = (lightest - darkest).max(axis=2) > GLASS_CONTRAST
         self.occupied[place] = uneven & self._wanted[place]
+
+        packed = np.s_[box[1] : box[3], box[0] // 8 : math.ceil(box[2] / 8)]
+        # Most of a slide is glass, which one pixel of each square is enough to show.
+        if not uneven.any() and not rule(darkest, self._mpp).tissue.any():
+            self._tissue[packed] = 0
+            return
+        cover = rule(pixels, self._mpp)
+        self._tissue[packed] = np.packbits(cover.tissue[own], axis=1)
+        self._spurious[packed] = np.packbits(cover.spurious[own], axis=1)
         fullness = self._by_square(np.add, cover.tissue[own].astype(np.int32))
         # A pen would sway the verdicts on the samples, so inked squares are the last to be chosen.
         inked = self._by_square(np.logical_or, cover.ink[own])

@@ -23,15 +23,19 @@ def doubts_about_tissue(tiling: Tiling) -> list[str]:
     samples = tiling.tissue.samples
     if not samples or tiling.tissue.appearance == Appearance.BLANK:
         return []
-    doubts = []
     # Coarse pixels lack fine detail too, so they are judged at a scale that they can show.
     mpp = tiling.mpp / max(1, (tiling.raster.mpp or 0) / _COARSEST_SHARP_MPP)
-    blurred = sum(sharpness(sample, mpp) < LEAST_SHARPNESS for sample in samples)
-    if blurred > MOST_BLURRED_SHARE * len(samples):
-        doubts.append(f"It is out of focus in {blurred} of {len(samples)} sampled fields.")
+    doubts = doubts_about_focus(samples, mpp)
     if tiling.model.is_unlike_training(np.vstack(samples)):
         doubts.append("Its stain is unlike the training data. Adapt the model with `nuseg train`.")
     return doubts
+
+
+def doubts_about_focus(samples: list[np.ndarray], mpp: float) -> list[str]:
+    blurred = sum(sharpness(sample, mpp) < LEAST_SHARPNESS for sample in samples)
+    if blurred > MOST_BLURRED_SHARE * len(samples):
+        return [f"It is out of focus in {blurred} of {len(samples)} sampled fields."]
+    return []
 
 
 def doubts_about_nuclei(count: int, tissue_mm2: float, confidence: float | None) -> list[str]:
