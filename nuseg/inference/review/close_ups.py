@@ -14,7 +14,7 @@ LONGEST_SIDE = 512
 MOST_OF_A_KIND = 4
 _DRAWN_BY_LOT = 24
 # The mean confidence of fewer nuclei is mostly chance.
-_FEWEST_TO_JUDGE = 5
+_FEWEST_TO_JUDGE = 10
 # A field keeps this far inside its window, or it would show nuclei that another window outlines.
 _INSET_UM = 12.0
 
@@ -42,6 +42,7 @@ class CloseUps:
         self._rng = np.random.default_rng(0)
         self._by_lot: list[tuple[float, CloseUp]] = []
         self._least_sure: list[CloseUp] = []
+        self._densities: list[tuple[float, int]] = []
 
     def add(self, nuclei: Nuclei) -> None:
         (x, y), confidences = nuclei.centroids.T, nuclei.confidences
@@ -51,6 +52,7 @@ class CloseUps:
                 box = left, top, right, bottom
                 field = CloseUp(box, len(own), float(own.mean()), nuclei.outlines, confidences)
                 self._least_sure.append(field)
+                self._densities.append((field.density, field.count))
                 # A field's chance grows with its nuclei, so the sample is typical of those.
                 self._by_lot.append((self._rng.exponential() / len(own), field))
         self._least_sure.sort(key=lambda field: (field.count < _FEWEST_TO_JUDGE, field.confidence))
@@ -61,11 +63,13 @@ class CloseUps:
         return self._least_sure[: len(self._by_lot) // 2]
 
     def typical(self) -> list[CloseUp]:
-        """Those whose density is nearest to the median."""
+        """Those whose density is nearest to that around the median nucleus."""
+        if not self._densities:
+            return []
+        densities, counts = np.transpose(self._densities)
+        median = np.quantile(densities, 0.5, weights=counts, method="inverted_cdf")
         shown = {field.box for field in self.least_confident()}
-        drawn = [field for _, field in self._by_lot]
-        median = np.median([field.density for field in drawn] or 0)
-        others = [field for field in drawn if field.box not in shown]
+        others = [field for _, field in self._by_lot if field.box not in shown]
         return sorted(others, key=lambda field: abs(field.density - median))[:MOST_OF_A_KIND]
 
     def _cuts(self, owned: Box, axis: int) -> list[tuple[int, int]]:

@@ -8,7 +8,7 @@ from nuseg.data.pixels.slides import Box
 DENSEST_PER_MM2 = 15_000
 _SMOOTHING_UM = 25.0
 _MOST_CELLS = 200
-_FAINTEST_PER_MM2 = 100
+_OPAQUE_FROM_PER_MM2, _MOST_OPACITY = 600, 0.8
 _COLOUR_MAP = cv2.COLORMAP_VIRIDIS
 COLOURS = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], _COLOUR_MAP)[:, 0, ::-1]
 
@@ -37,5 +37,5 @@ class DensityMap:
         levels = cv2.convertScaleAbs(density, alpha=255 / DENSEST_PER_MM2)
         colours = cv2.cvtColor(cv2.applyColorMap(levels, _COLOUR_MAP), cv2.COLOR_BGR2RGB)
         grey = cv2.cvtColor(cv2.cvtColor(thumbnail, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-        opacity = np.minimum(density / (3 * _FAINTEST_PER_MM2), 1)
+        opacity = np.minimum(density / _OPAQUE_FROM_PER_MM2, 1) * _MOST_OPACITY
         return cv2.blendLinear(colours, grey, opacity, 1 - opacity)
