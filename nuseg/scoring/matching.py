@@ -124,7 +124,11 @@ def _shows_tissue(folders: list[Folder]) -> bool:
     """Whether these are the folders of a data set with its images, and not of labels alone."""
     is_laid_out = any(fold(folder.path.name).endswith(IMAGE_FOLDERS) for folder in folders[1:])
     pictures = [folder.files for folder in folders if folder.holds is Holds.TISSUE]
-    return is_laid_out or any(_masks_beside(files) for files in pictures)
+    stems = {bare_key(f) for files in pictures for f in files if not is_outline_file(f)}
+    masks = _files_in([folder for folder in folders if folder.holds is Holds.MASKS])
+    return (
+        is_laid_out or any(map(_masks_beside, pictures)) or bool(stems & set(map(bare_key, masks)))
+    )
 
 
 def _folders(path: Path) -> list[Folder]:

@@ -1,11 +1,14 @@
 import math
+from itertools import product
 
 import numpy as np
 import pytest
+from medpy.metric import binary
+from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
 
 from nuseg.errors import NusegError
-from nuseg.scoring.metrics import METRICS, iou, score_image, score_instances
+from nuseg.scoring.metrics import METRICS, Block, iou, score_blocks, score_image, score_instances
 
 
 def random_labels(rng):
@@ -103,3 +106,47 @@ def test_shapes_that_would_broadcast_are_refused():
         iou(mask[..., None], mask)
     with pytest.raises(NusegError, match=r"\(1, 4\)"):
         score_image(mask, mask[:1].astype(int), mask.astype(int))
+
+
+def random_mask(rng, shape):
+    """From specks to blobs, and from nearly empty to nearly full."""
+    field = gaussian_filter(rng.normal(size=shape), rng.choice([0, 1, 4]))
+    return field >= np.quantile(field, rng.choice([0.02, 0.5, 0.9, 0.999]))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_overlap_and_distances_are_medpys(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 200, 2)
+    found, wanted = random_mask(rng, shape), random_mask(rng, shape)
+    scores = score_image(found, found * 1, wanted * 1)
+    expected = [score(found, wanted) for score in (binary.jc, binary.dc, binary.hd, binary.hd95)]
+    assert [scores[name] for name in METRICS[:4]] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_image_scores_the_same_in_blocks(seed):
+    rng = np.random.default_rng(seed)
+    predicted, truth = random_labels(rng), random_labels(rng)
+    truth[:, 26:] = -(seed % 2)
+    side = int(rng.integers(3, 12))
+
+    def blocks():
+        for top, left in product(range(0, 24, side), range(0, 31, side)):
+            y, x = max(top - 1, 0), max(left - 1, 0)
+            window = np.s_[y : top + side + 1, x : left + side + 1]
+            inner = np.s_[top - y : top - y + side, left - x : left - x + side]
+            yield Block(predicted[window], predicted[window], truth[window], (top, left), inner)
+
+    whole = score_image(predicted, predicted, truth)
+    assert score_blocks(blocks, truth.shape) == pytest.approx(whole, rel=1e-12)
+
+
+def test_a_nucleus_cut_by_the_edge_of_the_labels_counts_if_it_matches_or_lies_mostly_inside():
+    truth = np.array(
+        [[1, 1, -1, -1, -1], [0, 0, -1, -1, -1], [0, 0, -1, -1, -1], [0, 0, -1, -1, -1]]
+    )
+    predicted = np.array([[5, 5, 5, 5, 5], [0, 6, 6, 6, 0], [7, 7, 7, 0, 0], [0, 0, 0, 8, 8]])
+    scores = score_image(predicted > 0, predicted, truth)
+    assert (scores["nuclei"], scores["precision"], scores["recall"]) == (2, 0.5, 1)
+    assert (scores["iou"], scores["aji"], scores["pq"]) == (0.5, 0.5, 1 / 1.5)

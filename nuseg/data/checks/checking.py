@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nuseg.data.checks.inspection import Facts, inspect, typical_diameter
+from nuseg.data.pixels.appearance import Appearance
 from nuseg.data.samples import DataSet
 from nuseg.data.sets.survey import refuse
 from nuseg.support.phrases import counted, some
@@ -89,7 +90,9 @@ def _summary(dataset: DataSet, facts: list[Facts]) -> dict[str, str]:
     }
     if splits := Counter(str(sample.split) for sample in samples if sample.split):
         summary["Split"] = _tally(splits)
-    if looks := Counter(str(f.appearance) for f in facts if f.appearance not in (None, "blank")):
+    if looks := Counter(
+        str(f.appearance) for f in facts if f.appearance not in (None, Appearance.BLANK)
+    ):
         summary["Looks like"] = _tally(looks)
     if marked := [found for found in facts if found.nuclei is not None]:
         summary["Labelled"] = _labelled_area(marked)

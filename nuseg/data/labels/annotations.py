@@ -1,7 +1,7 @@
 """What each shape in a file of outlines stands for: a nucleus, a region, or a part to ignore."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import islice
 from pathlib import Path
@@ -24,7 +24,7 @@ _AREA_RATIO = 10
 class Claim(Enum):
     """How firmly a region's drawer said that every nucleus in it is outlined."""
 
-    DECLARED = auto()  # It has the class Region*.
+    DECLARED = auto()  # It has the class Region*, and no regions in it hold most of its nuclei.
     IMPLIED = auto()  # It has no class, and was drawn around outlines.
     NONE = auto()  # Its class is one of tissue, or there is another region inside it.
 
@@ -65,8 +65,8 @@ def read_outlines(
     shapes = [shape for shape in shapes if not _is_ignored(shape)]
     if all(shape.is_nucleus for shape in shapes) and not any(map(_is_declared, shapes)):
         return Annotations([shape.outline for shape in shapes], [], ignored, bool(shapes))
-    nuclei, regions = _tell_apart(shapes, path, mpp or USUAL_MPP)
-    return Annotations([shape.outline for shape in nuclei], regions, ignored, False)
+    found = _tell_apart(shapes, path, mpp or USUAL_MPP)
+    return replace(found, ignored=ignored + found.ignored)
 
 
 def _within(shapes: Iterable[Shape], near: np.ndarray | None) -> Iterator[Shape]:
@@ -92,8 +92,8 @@ def _is_ignored(shape: Shape) -> bool:
     return is_starred or shape.group.lower() == "ignore" or shape.name.lower() == "ignore*"
 
 
-def _tell_apart(shapes: list[Shape], path: Path, mpp: float) -> tuple[list[Shape], list[Region]]:
-    """Nuclei and regions. Outlines of tissue that hold no nucleus are neither."""
+def _tell_apart(shapes: list[Shape], path: Path, mpp: float) -> Annotations:
+    """Nuclei and regions. An outline of tissue that holds no nucleus is ignored."""
     outlines = [shape.outline for shape in shapes]
     areas, boxes = areas_of(outlines), boxes_of(outlines)
     declared = np.array(list(map(_is_declared, shapes)))
@@ -121,11 +121,16 @@ def _tell_apart(shapes: list[Shape], path: Path, mpp: float) -> tuple[list[Shape
 
     regions = []
     for index in np.flatnonzero(is_region):
-        within = [outlines[other] for other in inner[(outer == index) & is_region[inner]]]
-        claim = Claim.NONE if shapes[index].group else Claim.IMPLIED
-        claim = Claim.NONE if within else Claim.DECLARED if declared[index] else claim
-        regions.append(Region(outlines[index], claim, within))
-    return [shapes[index] for index in np.flatnonzero(~is_region & ~empty)], regions
+        within = inner[(outer == index) & is_region[inner]]
+        if declared[index] and 2 * held[within].sum() <= held[index]:
+            claim = Claim.DECLARED
+        else:
+            claim = Claim.NONE if shapes[index].group or within.size else Claim.IMPLIED
+        regions.append(Region(outlines[index], claim, [outlines[other] for other in within]))
+    nuclei, ignored = (
+        [outlines[index] for index in np.flatnonzero(some)] for some in (~is_region & ~empty, empty)
+    )
+    return Annotations(nuclei, regions, ignored, are_detections=False)
 
 
 def _nested(

@@ -20,8 +20,8 @@ MOST_UNMARKED = {Claim.IMPLIED: 2 / 3, Claim.NONE: 0.3}
 _LEAST_REACHED = 0.75
 # Areas are judged at a scale where a nucleus is this many pixels wide, in up to so many windows.
 _DIAMETER, _WINDOW, _MOST_WINDOWS = 8, 256, 25
-# If more of the unmarked pixels than this look like the outlined ones, colour tells nothing.
-_MOST_ALIKE = 0.3
+# Colour tells nothing unless the outlined pixels stand out by this many standard deviations.
+_LEAST_CONTRAST = 1.2
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 Window = tuple[tuple[int, int, int, int], np.ndarray, np.ndarray]
@@ -129,7 +129,9 @@ def _unmarked_share(
     axis = np.linalg.solve(spread, nuclei.mean(axis=0) - rest.mean(axis=0))
     # Less a hair, or rounding would decide for nuclei of one flat colour.
     typical = np.median(nuclei @ axis) - 1e-6
-    if np.mean(rest @ axis >= typical) > _MOST_ALIKE:
+    # The deviation is taken on the far side, which unmarked nuclei do not widen.
+    far, middle = np.percentile(rest @ axis, (16, 50))
+    if typical - middle <= _LEAST_CONTRAST * (middle - far):
         return None
     missed = found = 0
     for pixels, marked, judged, apart in seen:

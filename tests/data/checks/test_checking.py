@@ -162,3 +162,28 @@ def test_a_slide_that_asks_for_mpp_can_be_checked_with_it(tmp_path):
     assert (refused.exit_code, accepted.exit_code) == (1, 0)
     assert "--mpp" in refused.output
     assert "0.5 µm" in accepted.output
+
+
+@pytest.mark.parametrize("pixels", [np.full((80, 80, 3), 140), np.array([[[0, 90, 255]]])])
+def test_a_set_of_flat_or_tiny_images_is_refused(tmp_path, pixels):
+    Image.fromarray(np.uint8(pixels)).save(tmp_path / "a.png")
+    with pytest.raises(NusegError, match=r"one flat colour, or under 16 pixels a side.*a\.png"):
+        require_sound(open_dataset(tmp_path))
+
+
+def test_fluorescence_is_named_and_may_be_trained_on(scene):
+    Image.fromarray(np.uint8((scene.ids > 0) * 180 + 8)).save(scene.root / "images/b.png")
+    report = check(scene.root)
+    assert report.problems == []
+    assert report.summary["Looks like"] == "H&E (1), fluorescence (1)"
+    assert "1 image looks like fluorescence: b.png." in report.notes
+
+
+def test_the_page_replaces_only_an_earlier_one(make_folder, tmp_path):
+    root, page = labelled(make_folder, "a"), tmp_path / "notes.html"
+    check(root, page)
+    assert "Check of lab" in check(root, page).page.read_text()
+    page.write_text("<title>Check of my own</title>")
+    with pytest.raises(NusegError, match="did not write"):
+        check(root, page)
+    assert page.read_text() == "<title>Check of my own</title>"

@@ -6,6 +6,7 @@ import pytest
 import tifffile
 from PIL import Image
 from scipy import ndimage
+from scipy.io import savemat
 from skimage.color import label2rgb
 
 from nuseg.data.labels.reading import read_labels, read_mask, write_labels
@@ -220,3 +221,76 @@ def test_written_labels_are_taken_at_their_word(tmp_path):
 def test_a_mask_of_another_size_is_named_with_both_sizes(tmp_path):
     with pytest.raises(NusegError, match=r"a\.png is 171 x 160 pixels, but its image is 160 x 171"):
         read_labels(save(tmp_path / "a.png", WHITE), (171, 160, 3))
+
+
+GRID = np.kron(np.arange(1, 65).reshape(8, 8), np.pad(np.ones((12, 12), int), ((0, 8), (0, 0))))
+APART = np.kron(np.arange(1, 65).reshape(8, 8), np.pad(np.ones((8, 8), int), 4))
+IS_EDGE = (GRID > 0) & (
+    ndimage.minimum_filter(GRID, 3, mode="constant") != ndimage.maximum_filter(GRID, 3)
+)
+THREE_CLASSES = np.where(IS_EDGE, 2, GRID > 0)
+AMBIGUOUS = {
+    "interior_and_border": (np.uint8(THREE_CLASSES), "border", GRID),
+    "border_first": (np.uint8([0, 2, 1])[THREE_CLASSES], "border", GRID),
+    "grey_border": (np.uint8([0, 255, 128])[THREE_CLASSES], "border", GRID),
+    "border_of_255": (np.uint8([0, 1, 255])[THREE_CLASSES], "border", GRID),
+    "red_and_green": (
+        np.uint8([[0, 0, 0], [255, 0, 0], [0, 255, 0]])[THREE_CLASSES],
+        "border",
+        GRID,
+    ),
+    "ilastik_nuclei_first": (np.uint8(2 - (APART > 0)), "inverted", APART),
+    "ilastik_nuclei_second": (np.uint8(1 + (APART > 0)), "binary", APART),
+    "inverted": (np.uint8(255 * (APART == 0)), "inverted", APART),
+    "inverted_1bit": (APART == 0, "inverted", APART),
+    "inverted_and_blank": (np.full((128, 128), 255, np.uint8), "inverted", APART * 0),
+    "ilastik_blank": (np.ones((128, 128), np.uint8), "binary", APART * 0),
+}
+
+
+@pytest.mark.parametrize("name", AMBIGUOUS)
+def test_an_ambiguous_mask_is_refused_until_its_kind_is_given(tmp_path, name):
+    content, kind, expected = AMBIGUOUS[name]
+    path = save(tmp_path / f"{name}.png", content)
+    with pytest.raises(NusegError, match=f"{name}.png.*mask_kind.*'{kind}'"):
+        read_labels(path)
+    assert same_instances(read_labels(path, kind=kind), expected)
+
+
+def test_a_stated_kind_is_obeyed(tmp_path):
+    path = save(tmp_path / "a.png", np.uint8(np.where(GRID, GRID % 2 + 1, 0)))
+    counts = [read_labels(path, kind=kind).max() for kind in ("instances", "binary", "classes")]
+    assert counts == [2, 8, 64]
+
+
+def test_fijis_inverting_table_changes_the_display_and_not_the_labels(tmp_path):
+    tifffile.imwrite(
+        tmp_path / "a.tif", WHITE, photometric="miniswhite", description="ImageJ=1.54f\n"
+    )
+    save(tmp_path / "a.png", paletted(WHITE, [[255 - level] * 3 for level in range(256)]))
+    for name in ("a.tif", "a.png"):
+        np.testing.assert_array_equal(read_labels(tmp_path / name) > 0, FOREGROUND)
+
+
+def test_ids_that_wrapped_around_in_a_byte_are_told_apart(tmp_path):
+    ids = np.kron(np.arange(1, 273).reshape(17, 16), np.pad(np.ones((4, 4), int), 1))
+    wrapped = np.where(ids, (ids - 1) % 255 + 1, 0).astype(np.uint8)
+    assert same_instances(read_labels(save(tmp_path / "a.png", wrapped)), ids)
+
+
+def test_hover_nets_instance_map_is_read_and_no_other_matrix(tmp_path):
+    savemat(tmp_path / "a.mat", {"type_map": IDS % 3, "inst_map": IDS * 3.0})
+    np.testing.assert_array_equal(read_labels(tmp_path / "a.mat", IDS.shape), IDS)
+    savemat(tmp_path / "a.mat", {"type_map": IDS % 3})
+    with pytest.raises(NusegError, match="no matrix named inst_map"):
+        read_labels(tmp_path / "a.mat")
+
+
+def test_unlabelled_pixels_survive_writing(tmp_path):
+    ids = np.where(FOREGROUND, IDS, -(np.indices(IDS.shape)[0] > 80).astype(int))
+    write_labels(tmp_path / "a.tif", ids)
+    np.testing.assert_array_equal(read_labels(tmp_path / "a.tif"), ids)
+    np.testing.assert_array_equal(read_mask(tmp_path / "a.tif")[0], IDS)
+    np.testing.assert_array_equal(
+        read_labels(save(tmp_path / "b.tif", np.int16(ids)), kind="instances"), ids
+    )

@@ -141,3 +141,10 @@ for sample in prepared.open_prepared(sys.argv[1]).samples:
 print(*{"pandas", "pooch", "skimage", "scipy", "torch", "cv2", "shapely"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", job, out], text=True).split() == []
+
+
+def test_cases_are_copied_into_one_folder_under_names_that_differ(make_folder, out):
+    root = make_folder(*(f"{case}/{kind}/x.png" for case in "AB" for kind in ("images", "masks")))
+    assert [image["name"] for image in index_of(root, out)["images"]] == ["A_x", "B_x"]
+    with pytest.raises(NusegError, match="would share a name"):
+        index_of(make_folder("images/A_x.png", "masks/A_x.png"), out)

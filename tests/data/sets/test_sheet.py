@@ -77,3 +77,36 @@ def test_a_sheet_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(sheet, limit, 10)
     with pytest.raises(NusegError, match="past the limit"):
         read(tmp_path, "image\n" + "a\n" * 11)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "pixel_size_um",
+        "um_per_px",
+        "µm/pixel",
+        "MicronsPerPixel",
+        "mpp_x",
+        "pixel-spacing",
+        "PhysicalSizeX",
+        "Resolution (µm/px)",
+        "Pixel size [microns]",
+        "scale (um per pixel)",
+    ],
+)
+def test_the_pixel_size_is_found_under_its_usual_headings(tmp_path, heading):
+    rows, _ = read(tmp_path, f"image,width_px,{heading}\na,1,0.5\n")
+    assert rows[0].mpp == 0.5
+
+
+@pytest.mark.parametrize("heading", ["px_per_um", "resolution", "scale", "pixel_size_nm"])
+def test_a_heading_that_may_be_the_pixel_size_is_not_ignored(tmp_path, heading):
+    with pytest.raises(NusegError, match=f"'{heading}', which may be the pixel size"):
+        read(tmp_path, f"image,{heading}\na,2\n")
+    assert read(tmp_path, f"image,{heading},mpp\na,2,0.5\n")[0][0].mpp == 0.5
+
+
+def test_the_kind_of_mask_is_one_of_the_known(tmp_path):
+    rows, problems = read(tmp_path, "image,Mask kind\na,Border\nb,\nc,instance\n")
+    assert [row.mask_kind for row in rows] == ["border", None, None]
+    assert "line 4: Unknown mask_kind 'instance'. Did you mean 'instances'?" in problems[0]
