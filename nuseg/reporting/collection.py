@@ -19,9 +19,10 @@ from nuseg.reporting.frames import (
     ROW_KEY,
     RUN_COLUMNS,
     RUN_SCORE_COLUMNS,
+    Line,
     read_csv,
     read_scores,
-    stacked,
+    scores_frame,
 )
 from nuseg.reporting.study import PROTOCOL, Study
 from nuseg.specs.layout import RunFolder
@@ -82,8 +83,8 @@ def collect(grid: Grid, required: Iterable[str]) -> Study:
         settings=_settings(grid, finished),
         tables=tables,
         trainings={_place(cell): _training(cell.run) for cell in finished},
-        scores=stacked([test for _, test, _ in read]),
-        validation_scores=stacked([found for _, _, found in read if found is not None]),
+        scores=scores_frame([line for _, test, _ in read for line in test]),
+        validation_scores=scores_frame([line for _, _, lines in read for line in lines]),
         runs=pd.DataFrame([_record(grid, run) for run in runs.values()], columns=RUN_COLUMNS),
         curves=_curves(grid, plotted.values()),
     )
@@ -96,12 +97,12 @@ def run_faults(grid: Grid) -> dict[str, str]:
     return {name: fault for name, fault in faults.items() if fault}
 
 
-def cell_scores(folder: RunFolder, cell: Cell) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+def cell_scores(folder: RunFolder, cell: Cell) -> tuple[list[Line], list[Line]]:
     """On the test fold, and on the validation patients unless the run left none."""
     validated = folder.validation_scores.is_file()
     return (
         _scores(folder.scores, cell),
-        _scores(folder.validation_scores, cell) if validated else None,
+        _scores(folder.validation_scores, cell) if validated else [],
     )
 
 
@@ -156,14 +157,14 @@ def _refuse(missing: set[str], faults: dict[str, str], grid: Grid) -> None:
         )
 
 
-def _scores(path: Path, cell: Cell) -> pd.DataFrame:
-    scores = read_scores(path, RUN_SCORE_COLUMNS)
-    scores = scores[scores.readout == cell.readout.name]
-    if not (scores.selection == "last").any():
-        raise NusegError(f"{path} has no 'last' scores on {cell.readout.name}. Make the run again.")
+def _scores(path: Path, cell: Cell) -> list[Line]:
+    readout = cell.readout.name
+    lines = [line for line in read_scores(path, RUN_SCORE_COLUMNS) if line["readout"] == readout]
+    if not any(line["selection"] == "last" for line in lines):
+        raise NusegError(f"{path} has no 'last' scores on {readout}. Make the run again.")
     identity = {name: getattr(cell.row, name) for name in ROW_KEY}
     identity |= {"source": cell.source, "target": cell.target, "repeat": cell.repeat}
-    return pd.DataFrame(identity | {name: scores[name] for name in scores.columns})
+    return [identity | line for line in lines]
 
 
 def _provenance(folder: RunFolder) -> dict[str, Any]:

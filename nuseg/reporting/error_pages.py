@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -74,8 +73,8 @@ def write_error_index(grid: Grid) -> Path:
 def _write_page(grid: Grid, cell: Cell, samples: dict[str, Sample], drawn: set[Path]) -> None:
     folder, index = grid.layout.run(cell.run), grid.layout.root / INDEX
     page = folder.path / f"errors.{row_key(cell.row)}.html"
-    scores = cell_scores(folder, cell)[0].query("selection == 'last'")
-    images: list[dict[Any, Any]] = scores.sort_values([IOU.name, "image"]).to_dict("records")
+    images = [line for line in cell_scores(folder, cell)[0] if line["selection"] == "last"]
+    images.sort(key=lambda line: (line[IOU.name], line["image"]))
     for image in images:
         sample = samples.get(image["image"])
         predicted = prediction_file(folder.predictions(cell.readout, "last"), image["image"])
@@ -96,7 +95,7 @@ def _write_page(grid: Grid, cell: Cell, samples: dict[str, Sample], drawn: set[P
         repeat=cell.repeat,
         index=_address(index, page),
         colours=COLOURS,
-        metrics=[metric for metric in (IOU, PQ, F1) if metric.name in scores],
+        metrics=[metric for metric in (IOU, PQ, F1) if metric.name in images[0]],
         images=images,
     )
     write_text(page, text)

@@ -1,15 +1,19 @@
 """The CSV files of a recipe's results: their columns, and reading and writing them."""
 
-from collections.abc import Sequence
+import csv
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nuseg.errors import NusegError
 from nuseg.reporting.columns import COUNTS, METRICS
 from nuseg.support.atomic import write_text
 from nuseg.support.spreadsheet import as_text, from_text
+
+Line = dict[str, Any]
 
 ROW_KEY = ["method", "variant", "backbone", "labelled_pct"]
 MEASURES = [*(metric.name for metric in METRICS), *COUNTS]
@@ -23,8 +27,9 @@ RUN_COLUMNS = [
 ]
 CURVE_COLUMNS = ["training", "kind", "series", "step", "value"]
 
+_REMEDY = "Restore it, or make it again."
 _NUMBERS = {
-    **dict.fromkeys(["labelled_pct", "repeat", "step"], "int64"),
+    **dict.fromkeys(["repeat", "step"], "int64"),
     **dict.fromkeys(
         ["iou", "value", "train_seconds", "total_seconds", "peak_memory_mb"], "float64"
     ),
@@ -39,37 +44,53 @@ def write_csv(path: Path, frame: pd.DataFrame) -> None:
     write_text(path, frame.assign(**text).to_csv(index=False, lineterminator="\n"))
 
 
-def read_csv(
-    path: Path, columns: Sequence[str], numbers: Sequence[str] = (), optional: Sequence[str] = ()
-) -> pd.DataFrame:
-    """Names stay text, so that patient 01 is not 1, and an image called NA is not missing."""
-    types = _NUMBERS | {name: "int64" if name in COUNTS else "float64" for name in numbers}
+def read_csv(path: Path, columns: Sequence[str], numbers: Sequence[str] = ()) -> pd.DataFrame:
+    """Only `numbers`, and the columns known to hold some, are not text."""
+    types = _NUMBERS | dict.fromkeys(numbers, "float64")
     try:
-        frame = pd.read_csv(
+        return pd.read_csv(
             path,
-            usecols=lambda name: name in columns,
+            usecols=list(columns),
             dtype={name: types.get(name, "str") for name in columns},
             keep_default_na=False,
             na_values={name: ["", "nan"] for name in columns if name in types},
-        )
+        )[list(columns)]
     except (OSError, ValueError) as error:
-        raise NusegError(f"Cannot read {path}: {error}. Restore it, or make it again.") from error
-    if absent := [name for name in columns if name not in [*frame.columns, *optional]]:
-        raise NusegError(f"{path} has no column '{absent[0]}'. Restore it, or make it again.")
-    guarded = [name for name in ("image", "patient", "variant") if name in columns]
-    frame = frame[[name for name in columns if name in frame]]
-    return frame.assign(**{name: frame[name].map(from_text) for name in guarded})
+        raise NusegError(f"Cannot read {path}: {error}. {_REMEDY}") from error
 
 
-def read_scores(path: Path, columns: Sequence[str] = SCORE_COLUMNS) -> pd.DataFrame:
-    scores = read_csv(path, columns, MEASURES, optional=DETECTION_MEASURES)
-    if not np.isfinite(scores.filter(MEASURES)).all(axis=None):
-        raise NusegError(f"{path} has an empty or infinite score. Restore it, or make it again.")
-    return scores
+def read_scores(path: Path, columns: Sequence[str] = SCORE_COLUMNS) -> list[Line]:
+    """Names stay text, so that patient 01 is not 1, and an image called NA is not missing.
+
+    A grid has a thousand small files, which pandas would take ten times as long to read.
+    """
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.DictReader(file, restval="")
+            header = reader.fieldnames or []
+            if absent := [name for name in columns if name not in [*header, *DETECTION_MEASURES]]:
+                raise ValueError(f"it has no column '{absent[0]}'")
+            parsers = {name: _PARSERS.get(name, str) for name in columns if name in header}
+            return [{name: parse(line[name]) for name, parse in parsers.items()} for line in reader]
+    except (OSError, ValueError, csv.Error) as error:
+        raise NusegError(f"Cannot read {path}: {error}. {_REMEDY}") from error
 
 
-def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """The scores of many runs, in the columns that all of them have."""
-    if not frames:
+def scores_frame(lines: Sequence[Line]) -> pd.DataFrame:
+    """In the columns that every line has."""
+    if not lines:
         return pd.DataFrame(columns=SCORE_COLUMNS)
-    return pd.concat(frames, ignore_index=True, join="inner").filter(SCORE_COLUMNS)
+    return pd.DataFrame(lines).dropna(axis=1).filter(SCORE_COLUMNS)
+
+
+def _score(text: str) -> float:
+    if not (text and math.isfinite(score := float(text))):
+        raise ValueError("it has an empty or infinite score")
+    return score
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(["image", "patient", "variant"], from_text),
+    **dict.fromkeys([metric.name for metric in METRICS], _score),
+    **dict.fromkeys([*COUNTS, "labelled_pct", "repeat"], lambda text: round(_score(text))),
+}

@@ -19,7 +19,8 @@ from nuseg.reporting.study import SOURCE_ONLY, Study
 from nuseg.reporting.tuning import Tuning
 
 MEAN_RANK = Metric("mean_rank", "Mean rank", digits=1)
-WORST_GAIN = replace(IOU, name="worst_gain", title="Worst gain")
+POINTS = replace(IOU, digits=1)
+WORST_GAIN = replace(POINTS, name="worst_gain", title="Worst gain")
 
 
 @dataclass(frozen=True)
@@ -94,15 +95,18 @@ def leaderboard_sheets(study: Study, tuning: Tuning) -> list[Sheet]:
         return []
     board = Leaderboard(study)
     iou = board.iou
-    columns: Columns = {IOU.title: cells.means(iou)}
+    columns: Columns = {IOU.title: cells.means(iou.using(POINTS))}
     notes = [wording.basis(iou), *wording.interval_notes(iou)]
     if board.tests:
-        columns["Gain over source-only"] = cells.gains(IOU, board.tests)
+        columns["Gain"] = cells.gains(POINTS, board.tests)
         if iou.has_intervals:
             columns["p"] = cells.p_values(board.tests)
             notes.append(wording.P_NOTE)
         columns[WORST_GAIN.title] = cells.plain(WORST_GAIN, board.worst_gain, signed=True)
-        notes.append("Gains are paired, in IoU points. The worst is the least of any direction.")
+        notes.append(
+            "Gains are in IoU points over source-only training, on the same images. The worst is "
+            "the least of any direction."
+        )
     columns[MEAN_RANK.title] = cells.plain(MEAN_RANK, board.mean_rank)
     notes.append("Ranks are by IoU in each direction, among the rows that use no target labels.")
     for metric in [metric for metric in (PQ, F1) if metric in study.metrics]:
@@ -111,7 +115,9 @@ def leaderboard_sheets(study: Study, tuning: Tuning) -> list[Sheet]:
         columns[COUNT_RATIO.title] = cells.plain(COUNT_RATIO, iou.count_ratio)
         notes.append(wording.COUNT_NOTE)
     if trials := {row: choice for row in iou.rows if (choice := tuning.behind(study, row))}:
-        texts = {r: f"{IOU.show(c.iou)} ({IOU.show(c.published_iou)})" for r, c in trials.items()}
+        texts = {
+            r: f"{POINTS.show(c.iou)} ({POINTS.show(c.published_iou)})" for r, c in trials.items()
+        }
         columns["Tuning"] = lambda row: Entry(texts.get(row, ABSENT))
         notes.append(
             "Tuning gives the validation IoU of the row's settings, and in brackets that of the "

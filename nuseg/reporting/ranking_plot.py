@@ -4,14 +4,12 @@ import numpy as np
 
 from nuseg.plan.rows import LEADERBOARD
 from nuseg.reporting import wording
-from nuseg.reporting.columns import Metric
 from nuseg.reporting.drawing import Drawing, LeftOut, canvas
 from nuseg.reporting.intervals import ALPHA
-from nuseg.reporting.leaderboard import Leaderboard
+from nuseg.reporting.leaderboard import POINTS, Leaderboard
 from nuseg.reporting.panels import GROUP_COLOURS, interval_caption, list_rows, whisker
 from nuseg.reporting.study import SOURCE_ONLY, Study
 
-POINTS = Metric("gain", "IoU points", scale=100, digits=1)
 # In IoU. Colours saturate here, so that one collapse does not bleach all other cells.
 FULL_COLOUR = 0.15
 
@@ -46,5 +44,7 @@ def leaderboard(study: Study) -> Drawing:
     return Drawing(
         figure,
         "Paired gains over source-only training, final weights, best first. The mean gives every "
-        f"direction the same weight.{interval_caption(study, marked=True)}{below}",
+        f"direction the same weight.{interval_caption(study, marked=True)}{below} The paper's "
+        "method is dark blue, its baselines light blue, those that it left out green, and ours "
+        "orange.",
     )

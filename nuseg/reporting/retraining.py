@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
 from nuseg.errors import NusegError
 from nuseg.plan.rows import Row
 from nuseg.reporting.columns import METRICS
 from nuseg.reporting.direction import aligned
-from nuseg.reporting.frames import ROW_KEY, RUN_SCORE_COLUMNS, read_scores, stacked
+from nuseg.reporting.frames import ROW_KEY, RUN_SCORE_COLUMNS, Line, read_scores, scores_frame
 from nuseg.reporting.intervals import Estimate, Series, estimate
 from nuseg.reporting.row_keys import named
 from nuseg.specs.layout import RunFolder
@@ -34,20 +32,19 @@ def _gain(first: Path, second: Path, metric: str) -> Series:
     for row, training in sides.items():
         for repeat in range(repeats):
             run = RunFolder(training / f"repeat{repeat}")
-            test.append(_scores(run.scores, row, repeat))
+            test.extend(_scores(run.scores, row, repeat))
             if run.validation_scores.is_file():
-                validation.append(_scores(run.validation_scores, row, repeat))
+                validation.extend(_scores(run.validation_scores, row, repeat))
     names = {row: str(training) for row, training in sides.items()}
-    found = aligned(test[0].target.iloc[0], stacked(test), stacked(validation), names, repeats)
+    found = aligned(test[0]["target"], scores_frame(test), scores_frame(validation), names, repeats)
     ours, theirs = (found.series(row, metric) for row in sides)
     return ours - theirs
 
 
-def _scores(path: Path, row: Row, repeat: int) -> pd.DataFrame:
+def _scores(path: Path, row: Row, repeat: int) -> list[Line]:
     """With the method's refinement at test time, whose readout is named after the target alone."""
-    scores = read_scores(path, RUN_SCORE_COLUMNS)
-    if scores.empty:
+    if not (lines := read_scores(path, RUN_SCORE_COLUMNS)):
         raise NusegError(f"{path} has no scores. Make the run again.")
-    target = min(scores.readout)
-    identity = {name: getattr(row, name) for name in ROW_KEY}
-    return scores[scores.readout == target].assign(**identity, target=target, repeat=repeat)
+    target = min(line["readout"] for line in lines)
+    identity = {name: getattr(row, name) for name in ROW_KEY} | {"target": target, "repeat": repeat}
+    return [identity | line for line in lines if line["readout"] == target]

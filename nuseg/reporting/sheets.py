@@ -83,7 +83,7 @@ def latex_float(sheet: Sheet, caption: str) -> str:
         r"\begin{table}[htbp]",
         rf"\caption{{{_latex(caption)}}}",
         rf"\label{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', sheet.key)}}}",
-        r"\smallskip\centering\small",
+        r"\smallskip\centering\small\setlength{\tabcolsep}{4pt}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{('l' * sheet.names).ljust(len(sheet.header), 'r')}}}",
         r"\toprule",

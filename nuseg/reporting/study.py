@@ -18,7 +18,7 @@ from nuseg.reporting.frames import (
     RUN_COLUMNS,
     read_csv,
     read_scores,
-    stacked,
+    scores_frame,
     write_csv,
 )
 from nuseg.support.atomic import write_text
@@ -141,11 +141,11 @@ class Study:
             return cls(
                 **manifest,
                 trainings=trainings,
-                scores=read_scores(folder / "scores.csv"),
-                validation_scores=(
+                scores=scores_frame(read_scores(folder / "scores.csv")),
+                validation_scores=scores_frame(
                     read_scores(folder / "validation_scores.csv")
                     if manifest["protocol"] > 1
-                    else stacked([])
+                    else []
                 ),
                 runs=read_csv(folder / "runs.csv", RUN_COLUMNS),
                 curves=read_csv(folder / "curves.csv", CURVE_COLUMNS),

@@ -43,7 +43,7 @@ def test_the_leaderboard_quotes_trials_only_for_rows_trained_with_their_choice(g
     report("table", ["leaderboard"], overrides=grid.config)
     table = pd.read_csv(grid.layout.root / "tables/leaderboard.csv", index_col="method")
     assert table.published_settings_iou.dropna().to_dict() == {"fda": 0.55}
-    assert "| 60.00 (55.00) |" in (grid.layout.root / "tables/leaderboard.md").read_text()
+    assert "| 60.0 (55.0) |" in (grid.layout.root / "tables/leaderboard.md").read_text()
 
 
 def test_publishing_keeps_the_trials(grid, tmp_path, monkeypatch):
