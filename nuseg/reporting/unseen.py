@@ -37,7 +37,7 @@ def unseen_sheets(study: Study) -> list[Sheet]:
         study, scores=scores[~scores.set_index(["target", "patient"]).index.isin(seen)]
     )
     pairs = study.directions[table]
-    scopes = [pairs] if len(pairs) > 1 else []
+    scopes = [pairs] if table == LEADERBOARD and len(pairs) > 1 else []
     scopes += [[pair] for pair in pairs if pair[1] in SEEN]
     blocks = [
         _lines(Comparison(study, study.tables[table], scope), others)
