@@ -25,6 +25,8 @@ from nuseg.reporting.page import write_page
 from nuseg.reporting.parts import report
 from nuseg.reporting.pictures import error_maps, median_example
 
+pytestmark = pytest.mark.slow  # most of these draw figures
+
 PAIR = ("monuseg", "tnbc")
 FIGURES = {
     *("leaderboard", "paired_gains", "label_fractions", "oracle_selection", "accuracy_and_time"),

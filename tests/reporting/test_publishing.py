@@ -20,6 +20,8 @@ from nuseg.reporting.study import Study
 from nuseg.reporting.table_files import write_table
 from nuseg.support.locations import BUNDLED
 
+pytestmark = pytest.mark.slow  # most of these draw figures
+
 THREE = ["source_only", "cellseg_uda", "mani"]
 # Three rows and one direction of the `fast` set that version 0.2.0 published.
 EARLIER_SET = Path(__file__).parent / "stored" / "version_0_2"
