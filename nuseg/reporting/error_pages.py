@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from nuseg.data.pixels.images import read_image
-from nuseg.data.samples import Sample
+from nuseg.data.samples import DataSet
 from nuseg.data.sets.prepared import open_prepared
 from nuseg.errors import NusegError
 from nuseg.plan.grid import Cell, Grid
@@ -45,13 +45,10 @@ def write_error_pages(grid: Grid, rows: Sequence[str] = (), directions: Sequence
             f"{grid.layout.root} holds no finished run of those rows and directions. Run the "
             "workflow, or give the --recipe, --steps and --results that it was run with."
         )
-    samples = {
-        target: {s.name: s for s in open_prepared(grid.layout.dataset(target)).samples}
-        for target in {cell.target for cell in cells}
-    }
+    targets = {name: open_prepared(grid.layout.dataset(name)) for name in {c.target for c in cells}}
     drawn: set[Path] = set()
     for cell in cells:
-        _write_page(grid, cell, samples[cell.target], drawn)
+        _write_page(grid, cell, targets[cell.target], drawn)
     return write_error_index(grid)
 
 
@@ -70,7 +67,8 @@ def write_error_index(grid: Grid) -> Path:
     return index
 
 
-def _write_page(grid: Grid, cell: Cell, samples: dict[str, Sample], drawn: set[Path]) -> None:
+def _write_page(grid: Grid, cell: Cell, target: DataSet, drawn: set[Path]) -> None:
+    samples = {sample.name: sample for sample in target.samples}
     folder, index = grid.layout.run(cell.run), grid.layout.root / INDEX
     page = folder.path / f"errors.{row_key(cell.row)}.html"
     images = [line for line in cell_scores(folder, cell)[0] if line["selection"] == "last"]
@@ -93,6 +91,7 @@ def _write_page(grid: Grid, cell: Cell, samples: dict[str, Sample], drawn: set[P
         row=wording.row_name(cell.row),
         direction=wording.direction_name((cell.source, cell.target)),
         repeat=cell.repeat,
+        generated=target.generated,
         index=_address(index, page),
         colours=COLOURS,
         metrics=[metric for metric in (IOU, PQ, F1) if metric.name in images[0]],

@@ -91,6 +91,7 @@ def test_a_runs_page_has_every_test_image_worst_first(demo):
     tissue = linked(page, r'src="([^"]+\.jpg)"')
     assert [file.stem for file in tissue] == expected != sorted(expected)
     assert all(file.is_file() for file in tissue)
+    assert "Generated tissue" in page.read_text()
     assert error_colours(page) == [2] * 3 + [1] * 5 + [0] * 3
 
     # Once the run is scored again, its page is no longer offered.
