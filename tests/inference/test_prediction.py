@@ -391,3 +391,22 @@ def test_segment_takes_arrays_as_notebooks_hold_them(model, draw_tissue, kind):
 def test_segment_refuses_channels_first(model):
     with pytest.raises(NusegError, match=r"\(3, 64, 64\)"):
         segment(model, np.zeros((3, 64, 64), np.uint8))
+
+
+def test_results_of_version_0_2_0_stay_in_the_summary_until_they_are_redone(model, images, out):
+    predict(model, images, out)
+    shutil.rmtree(out / "review")
+    for path in (out / ".nuseg").glob("*.json"):
+        saved = json.loads(path.read_text())
+        if facts := saved["facts"]:
+            job = {key: facts["job"][key] for key in ("model", "nuseg", "mpp", "bytes", "modified")}
+            digests = {name: old for name, old in saved["digests"].items() if "review" not in name}
+            result = dict(list(facts["result"].items())[:13])
+            path.write_text(
+                json.dumps({"digests": digests, "facts": {"job": job, "result": result}})
+            )
+    predict(model, images / "a.png", out)
+    assert counts(out) == [("a", "3"), ("b", "1")]
+    page = (out / "index.html").read_text()
+    assert 'href="review/a.html"' in page
+    assert 'href="overlays/b.jpg"' in page

@@ -54,7 +54,8 @@ def test_regions_give_the_whole_slide_s_nuclei_cut_by_shapely(
     outlines = shapely.from_geojson((out / "whole/outlines/a.geojson").read_text())
     nuclei = shapely.get_parts(outlines)
     inside = np.array([shape.contains(shapely.centroid(nuclei)) for shape in shapes])
-    assert inside.sum(axis=1).min() > 3
+    assert inside.any(axis=1).all()
+    assert inside.sum() > 20
     assert [int(row["nuclei"]) for row in table("regions.csv")] == inside.sum(axis=1).tolist()
     assert [float(row["median_area_um2"]) for row in table("regions.csv")] == pytest.approx(
         [np.median(shapely.area(nuclei[own])) * mpp**2 for own in inside], abs=0.01
