@@ -13,7 +13,8 @@ def results = new File(binding.getVariable('qupath.script.file') as String).pare
 // The cells of a CSV file, whose quoted cells may hold commas, quotes and line breaks.
 def cell = ~/("(?:[^"]++|"")*+"|[^,\r\n]*+)(,|\r?\n)/
 def table = [[]]
-(new File(results, 'summary.csv').getText('UTF-8').replace('\uFEFF', '') =~ cell).each { all, text, end ->
+def summary = new File(results, 'summary.csv').getText('UTF-8').replace('\uFEFF', '')
+cell.matcher(summary).each { all, text, end ->
     def plain = text.startsWith('"') ? text.substring(1, text.length() - 1).replace('""', '"') : text
     // nuseg puts an apostrophe before text that a spreadsheet would take for a formula.
     table.last() << plain.replaceFirst(/^'(?='*\s*[=+\-@])/, '')
@@ -24,12 +25,17 @@ def rows = table.tail().findAll().collect { [table.head(), it].transpose().colle
 // The slides may have moved, or have been predicted on another computer, so paths are compared
 // from their ends: the file's name and its case must agree, and the longest agreement wins.
 def image = GeneralTools.toPath(getCurrentServer().getURIs().first()).toString()
-def backwards = { String path -> path.split(/[\\\/]/).toList().reverse() }
+def backwards = { String path -> path.replace('\\', '/').tokenize('/').reverse() }
 def agreement = { row -> [backwards(row.input), backwards(image)].transpose().takeWhile { it[0] == it[1] }.size() }
 def fitting = rows.findAll { agreement(it) >= backwards(it.image).size() }
 def best = fitting.findAll { agreement(it) == fitting.collect(agreement).max() }
 if (best.size() != 1 || best[0].status != 'done') {
     println "Skipped ${image}: summary.csv has no single finished row for it."
+    return
+}
+def size = [getCurrentServer().getWidth(), getCurrentServer().getHeight()]
+if (size != [best[0].width_px as int, best[0].height_px as int]) {
+    println "Skipped ${image}: its size is not the one in summary.csv, so the outlines would not fit."
     return
 }
 if (getDetectionObjects().any { it.getMeasurementList().containsKey('nucleus') }) {

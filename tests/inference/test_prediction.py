@@ -219,7 +219,7 @@ def test_a_slide_damaged_in_the_middle_leaves_no_partial_results(model, draw_tis
     with tifffile.TiffFile(path) as tiff, path.open("r+b") as file:
         file.seek(tiff.pages.first.dataoffsets[-1])
         file.write(bytes(64))
-    with pytest.raises(NusegError, match=r"Cannot read the slide .*slide\.tif"):
+    with pytest.raises(NusegError, match=r"slide\.tif is truncated, damaged"):
         predict(model, path, out, mpp=0.25, tile=256)
     assert files(out) == SUMMARIES
 
