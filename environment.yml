@@ -1,4 +1,4 @@
-# The jobs' environment, at the versions that the published results were made with.
+# The jobs' environment, at the versions that the tests run with.
 # PyPI's torch for Linux brings its own CUDA libraries, and also runs on a CPU.
 channels:
   - conda-forge
@@ -8,12 +8,11 @@ dependencies:
   - pip:
       - filelock==4.7.0
       - huggingface-hub==2.9.0
+      - ijson==3.6.0
       - imagecodecs==2026.3.6
       - jinja2==3.1.6
-      - jsonschema==4.26.0
       - markupsafe==3.0.4
       - matplotlib==3.11.2
-      - medpy==0.5.2
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95
       - openslide-bin==4.0.1.2
@@ -23,11 +22,13 @@ dependencies:
       - pillow==13.0.0
       - platformdirs==4.16.0
       - pooch==1.9.0
-      - pydantic==2.14.4
+      - pydantic==2.13.5
+      - pydicom==3.0.2
       - pylatexenc==2.11
       - pyyaml==6.0.5
       - requests==2.34.2
       - rich==15.0.0
+      - roifile==2026.2.10
       - safetensors==0.8.0
       - scikit-image==0.26.0
       - scipy==1.17.1
@@ -40,3 +41,4 @@ dependencies:
       - torch==2.14.1
       - torchvision==0.29.1
       - typer==0.35.0
+      - urllib3==2.8.1

@@ -20,7 +20,7 @@ from nuseg.support.locations import PACKAGE
 
 PACKAGES = (
     *("torch", "timm", "segmentation-models-pytorch", "safetensors"),
-    *("numpy", "scipy", "medpy", "opencv-python-headless"),
+    *("numpy", "scipy", "opencv-python-headless"),
 )
 
 

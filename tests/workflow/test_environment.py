@@ -31,10 +31,11 @@ def test_every_imported_package_is_a_dependency():
                 imported.update(alias.name.partition(".")[0] for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
+    exporting = {Requirement(r).name for r in PROJECT["optional-dependencies"]["export"]}
     providers = packages_distributions()
     undeclared = {
         module
-        for module in imported - sys.stdlib_module_names - {"nuseg"}
+        for module in imported - sys.stdlib_module_names - {"nuseg"} - exporting
         if not REQUIRED.keys() & set(map(canonicalize_name, providers.get(module, [])))
     }
     assert "torch" in imported
