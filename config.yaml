@@ -88,17 +88,20 @@ recipes:
     snapshots: 6
     averaged_share: 0.5
     backbones:
-      unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k, last_blocks: 3, prior: 0.1}
-      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64, norm: layer, prior: 0.1}
+      # `mosaic` trains on four crops side by side, so that the network sees less of their padding.
+      unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k, last_blocks: 3, prior: 0.1, mosaic: true}
+      fcn: {architecture: fcn8s, encoder: convnext_atto.d2_in1k, hidden: 64, norm: layer, prior: 0.1, mosaic: true}
       unetpp:
         {architecture: unetpp, encoder: convnext_atto.d2_in1k, last_blocks: 3, width: 32, norm: layer,
-         prior: 0.1}
+         prior: 0.1, mosaic: true}
       transunet:
         {architecture: transunet, encoder: convnext_atto.d2_in1k, last_blocks: 3, width: 16, layers: 2,
-         window: 8, norm: layer, prior: 0.1}
+         window: 8, norm: layer, prior: 0.1, mosaic: true}
     settings:
-      endouda: {search_steps: 3, search_rate: 0.2}
-      # Chosen on validation patients; docs/methods.md has the figures.
+      # Provisional, chosen on validation patients. `snakemake tune` chooses them with one budget.
+      endouda: {search_steps: 3, search_rate: 0.2, divergence_ramp: 0.5}
+      target_statistics: {target_share: 0.2}
+      adaptsegnet: {adv_weight: 0.0001}
       da_adv: {adv_weight: 0.0001}
       advent: {adv_weight: 0.0001}
       fda: {beta: 0.005}
@@ -125,6 +128,12 @@ recipes:
       fcn: {architecture: fcn8s, norm: batch, head_scale: 0.01, prior: 0.1}
       unetpp: {architecture: unetpp}
       transunet: {architecture: transunet}
+    settings:   # as in the authors' code, a labelled target image is drawn no more often than another
+      joint: {oversample_labels: false}
+      cellseg_ssda: {oversample_labels: false}
+      nuseg_ssda: {oversample_labels: false}
+      unimatch: {oversample_labels: false}
+      stain_teacher: {oversample_labels: false}
 
 # The leaderboard and Tables 1 and 2 list every method found; rows here are added to them.
 tables:
@@ -165,6 +174,9 @@ tables:
   # What each part of StainTeacher earns.
   table5:
     - {method: stain_teacher, variant: no_pseudo_labels, label: w/o pseudo-labels, settings: {pseudo_weight: 0}}
-    - {method: stain_teacher, variant: no_jitter, label: w/o stain and scale jitter, settings: {stain_strength: 0, zoom_strength: 0}}
+    - {method: stain_teacher, variant: no_scale_matching, label: w/o matching the scale, settings: {match_scale: false}}
+    - {method: stain_teacher, variant: no_recolouring, label: w/o recolouring, settings: {recolour: false}}
+    - {method: stain_teacher, variant: no_jitter, label: w/o jitter, settings: {stain_strength: 0, light_strength: 0, zoom_strength: 0, enlarged_share: 0}}
     - {method: stain_teacher, variant: no_offsets, label: w/o offsets, settings: {head_name: binary}}
+    - {method: source_instances}
     - {method: stain_teacher}

@@ -6,3 +6,5 @@ USUAL_MPP = 0.25
 UNLABELLED = -1
 # Haematoxylin, eosin and a third stain, as rows of optical density (Ruifrok and Johnston, 2001).
 STAINS = ((0.65, 0.70, 0.29), (0.07, 0.99, 0.11), (0.27, 0.57, 0.78))
+# Below this mean optical density a pixel is glass, which says nothing of the stain.
+GLASS_DENSITY = 0.08

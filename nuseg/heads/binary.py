@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nuseg.heads.base import Head
+from nuseg.heads.head import Head
 from nuseg.heads.watershed import split_nuclei
 
 # A nucleus's core is what lies further than this from its outline, in pixels.

@@ -7,12 +7,15 @@ same nuclei as the whole image away from the tile's edge.
 import cv2
 import numpy as np
 
-from nuseg.heads.watershed import SMALLEST_NUCLEUS_UM2, components, without_holes
+from nuseg.heads.head import mean_probability
+from nuseg.heads.watershed import components, without_holes
 
 # Each doubles the number of times that a pixel has followed the offsets.
 DOUBLINGS = 2
 # A meeting place is where this much of a nucleus arrives within 3 x 3 pixels.
 LEAST_ARRIVALS_UM2 = 1.25
+# The smallest nucleus that the network is certain of. The less certain, the larger it must be.
+LEAST_EVIDENCE_UM2 = 2.2
 
 
 def gather_nuclei(maps: np.ndarray, mpp: float) -> np.ndarray:
@@ -30,7 +33,8 @@ def gather_nuclei(maps: np.ndarray, mpp: float) -> np.ndarray:
     labels.ravel()[pixels] = places.take(arrivals)
 
     piece = connected_pieces(labels, connectivity=1).take(pixels)
-    kept = np.bincount(piece) * mpp**2 >= SMALLEST_NUCLEUS_UM2
+    sureness = 2 * mean_probability(maps[0].take(pixels), piece) - 1
+    kept = np.bincount(piece) * mpp**2 * sureness >= LEAST_EVIDENCE_UM2
     kept[0] = False
     labels.ravel()[pixels] = (np.cumsum(kept) * kept)[piece]
     return labels

@@ -5,9 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nuseg.heads.base import Head
 from nuseg.heads.binary import mask_loss
 from nuseg.heads.gathering import gather_nuclei
+from nuseg.heads.head import Head
 
 # The pixels in an offset of 1, which keeps offsets about as large as logits.
 UNIT = 8
@@ -15,6 +15,8 @@ UNIT = 8
 ID_LIMIT = 2**15
 # In pixels. Added to each area, so that a sliver at a crop's edge does not outweigh the rest.
 SLIVER_AREA = 30
+# Missing a nucleus of any size costs as much again as missing this many pixels.
+MISS_PIXELS = 200
 
 
 class Offsets(Head):
@@ -32,7 +34,11 @@ class Offsets(Head):
         weights = nucleus * (areas + SLIVER_AREA).rsqrt()
         errors = F.smooth_l1_loss(outputs[:, 1:], targets[:, 1:], reduction="none", beta=0.1)
         offset_loss = (errors * weights).sum() / weights.sum().clamp_min(1e-3)
-        return mask_loss(outputs[:, :1], nucleus, (ids >= 0).float()[:, None]) + offset_loss
+        # By pixels alone, missing a small nucleus would cost next to nothing.
+        labelled = (ids >= 0).float()[:, None]
+        missed = (F.softplus(-outputs[:, :1]) * nucleus / (areas + SLIVER_AREA)).sum()
+        miss_loss = MISS_PIXELS * missed / labelled.sum().clamp_min(1)
+        return mask_loss(outputs[:, :1], nucleus, labelled) + miss_loss + offset_loss
 
     def decode(self, maps: np.ndarray, mpp: float) -> np.ndarray:
         return gather_nuclei(maps, mpp)

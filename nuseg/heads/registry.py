@@ -1,8 +1,8 @@
 """The heads that a method or a model.json can name."""
 
 from nuseg.errors import unknown_name
-from nuseg.heads.base import Head
 from nuseg.heads.binary import Binary, Cores
+from nuseg.heads.head import Head
 from nuseg.heads.offsets import Offsets
 
 HEADS: dict[str, Head] = {head.name: head for head in (Binary(), Cores(), Offsets())}

@@ -17,7 +17,7 @@ import shapely
 from nuseg.data.histology import USUAL_MPP
 from nuseg.data.pixels.slides import Box, Raster
 from nuseg.errors import NusegError
-from nuseg.heads.base import BACKGROUND
+from nuseg.heads.head import BACKGROUND
 from nuseg.inference.tissue_map import SQUARE, TissueMap, squares_near
 from nuseg.models.model import Model
 
@@ -72,8 +72,8 @@ class Tiling:
                 f"and the limit is {LONGEST_SIDE:,} a side. Check --mpp, or crop it."
             )
         self.mpp = model.mpp or raster.mpp or USUAL_MPP
-        # The size of the picture's own pixels, as stated or else as taken.
-        self.own_mpp = raster.mpp or self.mpp
+        # The size of the picture's own pixels, as stated, estimated or else taken.
+        self.own_mpp = raster.mpp or raster.estimated_mpp or self.mpp
         self._reach = math.ceil(REACH_UM / self.mpp)
         self._wanted = squares_near(within, raster, self.size, self._reach + _NEAR_CENTROID)
         self.tissue = TissueMap(raster, self.size, self.mpp, self._wanted)

@@ -26,9 +26,9 @@ class Crops:
     mask: Tensor  # (N, 1, H, W), 1 in a nucleus and 0 elsewhere
     labelled: Tensor  # (N,), 1 where the image has a mask; elsewhere `mask` is all 0
     index: Tensor  # (N,) int64, which of the domain's training images each crop is from
-    ids: Tensor = None  # (N, H, W) int16, the nuclei by number: 0 is background, -1 is not labelled
+    ids: Tensor  # (N, H, W) int16, the nuclei by number: 0 is background, -1 is not labelled
     # Gives `rgb` and `ids` cut anew from their images, with the axes changed by matrices (N, 2, 2).
-    warped: Callable[[Tensor], tuple[Tensor, Tensor]] = None
+    warped: Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,8 @@ class Method(nn.Module):
     needs_source: ClassVar[bool] = True  # False if it can go on from a saved model without one
     # True if its losses leave out pixels whose id is -1. Otherwise it sees glass in their place.
     skips_unlabelled_pixels: ClassVar[bool] = False
+    # True to be given labelled crops in proportion to the outlines in them, and not evenly.
+    prefers_crowded_crops: ClassVar[bool] = False
     target_labels: ClassVar[str] = "never"  # never: Table 1; required: Table 2; optional: both
     trained_as: ClassVar[str] = ""  # a method to train on the labelled target in this one's place
     # Attributes besides the segmenter that `predict` or `refine` need: they join the saved model.

@@ -1,17 +1,25 @@
 """StainTeacher: a model of the source labels the target from several views, then learns from it."""
 
+import copy
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from nuseg.methods.base import Batch, Terms
+from nuseg.data.histology import UNLABELLED
+from nuseg.data.samples import evenly_spread
+from nuseg.heads.sizes import typical_width
+from nuseg.methods.base import Batch, Crops, Terms
+from nuseg.methods.colour import Palette, uniform
 from nuseg.methods.source_instances import SourceInstances
 
-# The scale of each view that follows the plain one.
-VIEW_SCALES = (1.0, 1.0, 0.8, 1.25)
+TEACHER_MOMENTUM = 0.96
+# Nuclei are measured in this many windows of each domain, and the ratio is kept within this factor.
+MEASURED_WINDOWS, WINDOW_SIDE, MOST_SCALE_GAP = 24, 256, 2.0
+FEWEST_MEASURED_NUCLEI = 20
 
 
 class StainTeacher(SourceInstances):
@@ -20,49 +28,112 @@ class StainTeacher(SourceInstances):
     uses_target = True
     needs_source = False
     target_labels = "optional"
+    values_to_try = {"pseudo_weight": [0.5, 2.0], "warm_up": [0.35, 0.65]}
 
     warm_up: float = 0.5
     least_warm_up_steps: int = 100  # an untrained network sees no nuclei, and would be believed
-    threshold: float = -0.3
     pseudo_weight: float = 1.0
+    threshold: float = -0.3  # the logit above which the teacher sees a nucleus
+    match_scale: bool = True
+    recolour: bool = True
     labelled_weight: float = 1.0
+    labelled_jitter: float = 0.3  # of the full jitter, since those crops have the right stain
+    oversample_labels: bool = True
+
+    def build(self, width: int) -> None:
+        super().build(width)
+        self.teacher = copy.deepcopy(self.segmenter).requires_grad_(False).eval()
+        self.source_palette, self.target_palette = Palette(), Palette()
+        # How much wider the target's nuclei are than the source's.
+        self.size_ratio: Tensor
+        self.register_buffer("size_ratio", torch.ones(()))
 
     def prepare(self, source: list[Tensor], target: list[Tensor]) -> None:
         # Under every recipe both domains get one input scaling, as each jittered view does.
         self.standardise_target.load_state_dict(self.standardise_source.state_dict())
+        self.teacher.load_state_dict(self.segmenter.state_dict())
+        self.source_palette.fit(source or target)
+        self.target_palette.fit(target)
+        shown = evenly_spread(source, MEASURED_WINDOWS)
+        self.source_windows = [image[:, :WINDOW_SIDE, :WINDOW_SIDE] for image in shown]
 
     def step(self, batch: Batch) -> Iterator[Terms]:
-        parts = {
-            "seg": (1.0, batch.source_crops),
-            "seg_target": (self.labelled_weight, batch.labelled_target),
-            "pseudo": (self.pseudo_weight, batch.pseudo_labelled),
-        }
-        used = {name: (weight, self.view(c)) for name, (weight, c) in parts.items() if weight and c}
-        predictions = self.segmenter.each(*(image for _, (image, _) in used.values()))
+        views: dict[str, tuple[Tensor, Tensor]] = {}
+        if source := batch.source_crops:
+            views["seg"] = self.view(source if batch.warming_up else self.like_the_target(source))
+        if batch.labelled_target:
+            image, ids = self.view(batch.labelled_target, self.labelled_jitter)
+            if not self.oversample_labels:
+                ids = ids.masked_fill(batch.target.labelled[:, None, None] == 0, UNLABELLED)
+            views["seg_target"] = image, ids
+        if batch.pseudo_labelled and (self.pseudo_weight or not views):
+            views["pseudo"] = self.view(batch.pseudo_labelled)
+        weights = {"seg": 1.0, "seg_target": self.labelled_weight, "pseudo": self.pseudo_weight}
+        students = self.segmenter.each(*(image for image, _ in views.values()))
         yield {
-            name: weight * self.head.loss(prediction.logits, ids)
-            for (name, (weight, (_, ids))), prediction in zip(
-                used.items(), predictions, strict=True
-            )
+            name: weights[name] * self.head.loss(student.logits, ids)
+            for (name, (_, ids)), student in zip(views.items(), students, strict=True)
         }
+
+    def like_the_target(self, source: Crops) -> Crops:
+        """Source crops at the target's scale, each a random part of the way to its colours."""
+
+        def warped(warps: Tensor) -> tuple[Tensor, Tensor]:
+            rgb, ids = source.warped(warps / self.size_ratio)
+            if self.recolour:
+                matched = self.source_palette.recolour(rgb, self.target_palette)
+                rgb = torch.lerp(rgb, matched, uniform(rgb, 1, 1, 1).abs())
+            return rgb, ids
+
+        return replace(source, warped=warped)
+
+    @torch.no_grad()
+    def after_step(self, batch: Batch) -> None:
+        if batch.warming_up:
+            averaged, current = (list(net.parameters()) for net in (self.teacher, self.segmenter))
+            torch._foreach_lerp_(averaged, current, 1 - TEACHER_MOMENTUM)  # type: ignore[arg-type]
+            # The teacher never trains, so any BatchNorm statistics have to come from the student.
+            for held, learned in zip(self.teacher.buffers(), self.segmenter.buffers(), strict=True):
+                held.copy_(learned)
 
     def pseudo_label(self, images: list[Tensor], mpp: float) -> list[np.ndarray]:
-        labels = []
-        for image in images:
-            outputs = self.consensus(image[None] / 255)
-            outputs[:, 0] -= self.threshold
-            labels.append(self.head.decode(self.head.maps(outputs)[0], mpp))
-        return labels
+        if self.match_scale and self.source_windows:
+            self.size_ratio.fill_(self.measured_ratio(images[:MEASURED_WINDOWS], mpp))
+        return [self.decoded(self.consensus(image[None] / 255), mpp) for image in images]
 
     def consensus(self, rgb: Tensor) -> Tensor:
-        """The mean of the outputs for the plain image and for each jittered view of it."""
+        """The mean of the teacher's outputs for five views of an image (1, 3, H, W)."""
+        scale, jitter = 1 / self.size_ratio.item(), self.stain_strength
+        views = [
+            (rgb, 1.0),
+            (self.target_palette.recolour(rgb, self.source_palette), scale),
+            *((self.jitter(rgb, jitter), scale * zoom) for zoom in (1, 0.75, 1.33)),
+        ]
+        mean = torch.stack([self.outputs(*view) for view in views]).mean(0)
+        mean[:, 0] -= self.threshold
+        return mean
+
+    def measured_ratio(self, target: list[Tensor], mpp: float) -> float:
+        """The teacher finds nuclei nearer to its own size than they are, so it measures twice."""
+
+        def width(images: list[Tensor], scale: float) -> float | None:
+            labels = (self.decoded(self.outputs(image[None] / 255, scale), mpp) for image in images)
+            areas = np.concatenate([np.bincount(ids.ravel())[1:] for ids in labels])
+            return typical_width(areas) if len(areas) >= FEWEST_MEASURED_NUCLEI else None
+
+        ratio, source_width = 1.0, width(self.source_windows, 1.0)
+        for _ in range(2):
+            if source_width and (target_width := width(target, 1 / ratio)):
+                ratio = np.clip(target_width / source_width, 1 / MOST_SCALE_GAP, MOST_SCALE_GAP)
+        return float(ratio)
+
+    def outputs(self, rgb: Tensor, scale: float) -> Tensor:
+        """The teacher's outputs for `rgb` enlarged by `scale`, brought back to its own size."""
         size = rgb.shape[2:]
-        views = [self.segmenter(self.standardise_source(rgb)).logits]
-        for scale in VIEW_SCALES:
-            scaled = F.interpolate(
-                rgb, [max(1, round(side * scale)) for side in size], mode="bilinear"
-            )
-            image = self.standardise_source(self.jitter(scaled, self.stain_strength))
-            outputs = F.interpolate(self.segmenter(image).logits, size, mode="bilinear")
-            views.append(self.head.rescaled(outputs, 1 / scale))
-        return torch.stack(views).mean(0)
+        enlarged = [max(1, round(side * scale)) for side in size]
+        rgb = F.interpolate(rgb, enlarged, mode="bilinear", antialias=scale < 1)
+        outputs = self.teacher(self.standardise_source(rgb)).logits
+        return self.head.rescaled(F.interpolate(outputs, size, mode="bilinear"), 1 / scale)
+
+    def decoded(self, outputs: Tensor, mpp: float) -> np.ndarray:
+        return self.head.decode(self.head.maps(outputs)[0], mpp)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nuseg.data.pixels.appearance import Appearance
-from nuseg.heads.base import Head
+from nuseg.heads.head import Head
 from nuseg.methods.base import Method
 from nuseg.models.staining import StainRange
 from nuseg.networks.standardiser import Standardiser

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-# Below this mean optical density a pixel is glass, which says nothing of the stain.
-GLASS_DENSITY = 0.08
+from nuseg.data.histology import GLASS_DENSITY
+
 FEWEST_TISSUE_PIXELS = 200
 # How far past the training images each of `_stain`'s values may lie. Jitter covers about as much.
 TOLERANCE = np.array([0.4, 0.05, 0.05])

@@ -28,7 +28,7 @@ def build_segmenter(
     """
     options = dict(backbone)
     name = options.pop("architecture")
-    prior = options.pop("prior", 0.5)
+    prior, mosaic = options.pop("prior", 0.5), options.pop("mosaic", False)
     if name not in ARCHITECTURES:
         raise unknown_name("architecture", name, ARCHITECTURES)
     module, class_name = ARCHITECTURES[name]
@@ -42,5 +42,5 @@ def build_segmenter(
     # Untrained, it gives each pixel about the probability `prior`. From 0.5, the one-sided entropy
     # of NuSegUDA's Eq. 2 can outweigh the Dice loss and turn the whole image into nucleus.
     segmenter.logit_offset = math.log(prior / (1 - prior))
-    segmenter.logit_outputs = logits
+    segmenter.logit_outputs, segmenter.mosaic = logits, mosaic
     return segmenter

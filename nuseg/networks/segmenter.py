@@ -31,6 +31,9 @@ class Segmenter(nn.Module):
     bottleneck_channels: int
     decoded_channels: tuple[int, int]
     normalised_bottleneck: bool = False
+    # In a small crop every position of the deepest map sees padding, and a network that has only
+    # seen such crops misses nuclei in whole images. A mosaic trains on four crops side by side.
+    mosaic: bool = False
     logit_offset: float = 0.0
     logit_outputs: int | None = None  # how many outputs, from the first, get that offset
 
@@ -59,6 +62,17 @@ class Segmenter(nn.Module):
 
     def forward(self, image: Tensor, feature_dropout: float = 0.0) -> Prediction:
         """Segment standardised images (N, 3, H, W) of any size."""
+        count, _, height, width = image.shape
+        fits = not (count % 4 or height % self.stride or width % self.stride)
+        if not (self.mosaic and self.training and fits):
+            return self._predict(image, feature_dropout)
+        whole = self._predict(_joined(image), feature_dropout)
+        logits, bottleneck, coarse, fine = map(
+            _parted, (whole.logits, whole.bottleneck, *whole.decoded)
+        )
+        return Prediction(logits.contiguous(), bottleneck, (coarse, fine))
+
+    def _predict(self, image: Tensor, feature_dropout: float) -> Prediction:
         height, width = image.shape[2:]
         if height % self.stride or width % self.stride:
             padding = (0, -width % self.stride, 0, -height % self.stride)
@@ -78,3 +92,14 @@ class Segmenter(nn.Module):
             channels_last = bottleneck.movedim(1, -1)
             bottleneck = F.layer_norm(channels_last, channels_last.shape[-1:]).movedim(-1, 1)
         return Prediction(logits[..., :height, :width], bottleneck, decoded)
+
+
+def _joined(crops: Tensor) -> Tensor:
+    """(4 N, C, H, W) to (N, C, 2 H, 2 W)."""
+    return crops.unflatten(0, (-1, 2, 2)).permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
+
+
+def _parted(maps: Tensor) -> Tensor:
+    """The inverse of `_joined`, with channels last in memory."""
+    quarters = maps.unflatten(3, (2, -1)).unflatten(2, (2, -1)).permute(0, 2, 4, 3, 5, 1)
+    return quarters.flatten(0, 2).movedim(3, 1)

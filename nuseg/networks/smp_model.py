@@ -38,8 +38,7 @@ class SmpModel(Segmenter):
             )
         except Exception as error:  # smp, timm and safetensors each raise types of their own.
             raise NusegError(
-                f"Cannot build smp's {model} on encoder '{encoder}': {error}. "
-                "Choose another pair, or delete the weights from the cache if they are damaged."
+                f"Cannot build smp's {model} on encoder '{encoder}': {error}. Choose another pair."
             ) from error
         self.model.encoder = freeze_batch_norm_2d(self.model.encoder)
         first = next(m for m in self.model.segmentation_head.modules() if isinstance(m, nn.Conv2d))

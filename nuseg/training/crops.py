@@ -14,9 +14,17 @@ from nuseg.networks.standardiser import Standardiser
 from nuseg.specs.runs import Recipe
 from nuseg.training.domain import Domain
 
+# Crowded crops are chosen among this many times as many, on a grid of this many points a side.
+CANDIDATES, GRID = 4, 16
+# The weight of a crop without nuclei, where one with an outline between all points has 1.
+EMPTY_WEIGHT = 0.03
+
 
 class CropStream:
-    """The crops of every step, planned at the start: a step's batch depends only on its number."""
+    """The crops of every step, planned at the start: a step's batch depends only on its number.
+
+    If `crowded`, a crop is drawn the more often the more outlines of nuclei it holds.
+    """
 
     def __init__(
         self,
@@ -25,11 +33,17 @@ class CropStream:
         recipe: Recipe,
         seed: Sequence[int],
         labelled_only: bool = False,
+        crowded: bool = False,
     ) -> None:
         self.domain = domain
         self.standardise = standardise
         pool = np.flatnonzero(domain.labelled) if labelled_only else np.arange(len(domain.shapes))
-        plan = _plan_crops(domain, pool, recipe, np.random.default_rng(seed))
+        count, random = recipe.steps * recipe.batch, np.random.default_rng(seed)
+        if crowded:
+            candidates = _plan_crops(domain, pool, CANDIDATES * count, recipe.augment, random)
+            plan = _prefer_crowded(domain, candidates, count, random)
+        else:
+            plan = _plan_crops(domain, pool, count, recipe.augment, random)
         device = domain.pixels.device
         self.plan = torch.from_numpy(plan).view(recipe.steps, recipe.batch, -1).to(device)
         self.steps_along = torch.arange(domain.side, device=device)
@@ -88,14 +102,13 @@ class CropStream:
 
 
 def _plan_crops(
-    domain: Domain, pool: NDArray[np.intp], recipe: Recipe, random: np.random.Generator
+    domain: Domain, pool: NDArray[np.intp], count: int, augment: bool, random: np.random.Generator
 ) -> NDArray[np.int64]:
     """A row per crop.
 
     It holds the crop's image, whether that is labelled, its start in the table, its height and
     width, the crop's top and left, and the 2 x 2 matrix from the crop's axes to the image's.
     """
-    count = recipe.steps * recipe.batch
     weights = domain.weights[pool]
     if np.ptp(weights):
         index = random.choice(pool, count, p=weights / weights.sum())
@@ -106,8 +119,23 @@ def _plan_crops(
     top = random.integers(height - domain.side + 1)
     left = random.integers(width - domain.side + 1)
     # Two flips and a transposition give all eight flips and quarter turns.
-    upward, backward, transposed = random.integers(2, size=(3, count)) * recipe.augment
+    upward, backward, transposed = random.integers(2, size=(3, count)) * augment
     flips = np.eye(2, dtype=int) * np.stack([1 - 2 * upward, 1 - 2 * backward], axis=1)[:, :, None]
     turns = np.where(transposed[:, None, None], flips[:, :, ::-1], flips).reshape(count, 4)
     facts = [index, domain.labelled[index], domain.starts[index], height, width, top, left]
     return np.column_stack([*facts, turns])
+
+
+def _prefer_crowded(
+    domain: Domain, candidates: NDArray[np.int64], count: int, random: np.random.Generator
+) -> NDArray[np.int64]:
+    """`count` rows of a plan. A crop that is mostly unlabelled is seldom among them."""
+    table, points = domain.ids.cpu().numpy(), np.arange(GRID) * domain.side // GRID
+    weights = []
+    for part in np.array_split(candidates, len(candidates) // 4096 + 1):
+        start, _, width, top, left = part[:, 2:7].T[..., None, None]
+        ids = table[start + (top + points[:, None]) * width + left + points]
+        outlines = np.diff(ids.clip(min=0), axis=2).astype(bool).mean((1, 2))
+        weights.append(outlines + EMPTY_WEIGHT * (ids > UNLABELLED).mean((1, 2)) + 1e-6)
+    chances = np.concatenate(weights)
+    return random.choice(candidates, count, p=chances / chances.sum())

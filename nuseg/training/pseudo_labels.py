@@ -7,7 +7,7 @@ import numpy as np
 from nuseg.training.domain import Tile
 
 # Labelling costs several passes, and a short training sees no more of the target than this.
-WINDOW_SIDE, MOST_WINDOWS = 256, 96
+WINDOW_SIDE, MOST_WINDOWS = 256, 64
 
 
 def windows_to_label(target: Sequence[Tile], crop: int, seed: int) -> list[Tile]:

@@ -61,16 +61,17 @@ def train_model(
     *,
     start: Model | None = None,
     shares: Sequence[float] | None = None,
+    mpp: float | None = None,
     title: str = "Training",
 ) -> Trained:
     """Learn the labels of `sources` and adapt to `target`, of which only the given masks are read.
 
-    Crops come from each source in proportion to `shares`, by default equally. With `start`,
-    training goes on from that model, at its pixel size. The folder `work` holds the checkpoints
-    from which a stopped call goes on, and the snapshots.
+    Crops come from each source in proportion to `shares`, by default equally. Training goes on
+    from `start`, at its pixel size, if that is given. Otherwise the pixel size is `mpp`, or the
+    sources' own. The folder `work` holds the snapshots, and checkpoints to resume from.
     """
     recipe, targets = training.recipe, [target] if target else []
-    mpp = start.mpp if start else pixel_size(sources) or pixel_size(targets)
+    mpp = start.mpp if start else mpp or pixel_size(sources) or pixel_size(targets)
     groups = [labelled_tiles(source, mpp) for source in sources]
     source_tiles = [
         replace(tile, weight=share / len(tiles))

@@ -59,7 +59,9 @@ class Trainer:
         first_averaged = recipe.steps - max(0, round(recipe.averaged_share * recipe.steps) - 1)
         self.average = WeightAverage(inference_state(self.method), first_averaged)
         warm_up = max(self.method.warm_up * recipe.steps, self.method.least_warm_up_steps)
-        self._warm_up_steps = 0 if start else math.ceil(warm_up)
+        # With no true labels, there is nothing to warm up on.
+        has_labels = self._streams.keys() & {"source", "labelled_target"}
+        self._warm_up_steps = math.ceil(warm_up) if has_labels else 0
         self.steps_done = 0
         self._position = torch.zeros(1, dtype=torch.int64, device=self.device)
         self._replayer = Replayer(self._update) if self.device.type == "cuda" else None
@@ -87,7 +89,9 @@ class Trainer:
             if not (warming_up and name == "pseudo_labelled")
         }
         return Batch(
-            *map(crops.get, ("source", "target", "labelled_target")),  # type: ignore[arg-type]
+            source_crops=crops.get("source"),
+            target_crops=crops.get("target"),
+            labelled_target=crops.get("labelled_target"),
             progress=self._position[0] / self.recipe.steps,
             warming_up=warming_up,
             pseudo_labelled=crops.get("pseudo_labelled"),
@@ -144,8 +148,9 @@ class Trainer:
             method.prepare(*(domain.images if domain else [] for domain in (source, target)))
 
         self.pseudo_labelled: Domain | None = None
-        if target and type(method).pseudo_label is not Method.pseudo_label:
-            windows = windows_to_label(target_tiles, recipe.crop, seed)
+        unlabelled = [tile for tile in target_tiles if tile.labels is None]
+        if unlabelled and type(method).pseudo_label is not Method.pseudo_label:
+            windows = windows_to_label(unlabelled, recipe.crop, seed)
             self.pseudo_labelled = Domain(windows, recipe.crop, self.device)
         domains = {
             "source": source,
@@ -157,8 +162,9 @@ class Trainer:
         for number, (name, domain) in enumerate(domains.items()):
             standardise = method.standardise_target if number else method.standardise_source
             if domain:
+                crowded = method.prefers_crowded_crops and name in ("source", "labelled_target")
                 self._streams[name] = CropStream(
-                    domain, standardise, recipe, (seed, number), name == "labelled_target"
+                    domain, standardise, recipe, (seed, number), name == "labelled_target", crowded
                 )
 
     def _fit_standardisers(self, source: Domain | None, target: Domain | None) -> None:

@@ -21,7 +21,9 @@ def batch():
     def crops(height, width, labelled):
         rgb, labelled = torch.rand(2, 3, height, width), torch.tensor(labelled)
         mask = (torch.rand(2, 1, height, width) > 0.7) * labelled[:, None, None, None]
-        return Crops(rgb, (rgb - 0.5) / 0.25, mask, labelled, torch.arange(2))
+        return Crops(
+            rgb, (rgb - 0.5) / 0.25, mask, labelled, torch.arange(2), mask[:, 0].short(), None
+        )
 
     return Batch(
         source_crops=crops(32, 48, [1.0, 1.0]),

@@ -1,7 +1,12 @@
+import numpy as np
+import pytest
 import torch
+from scipy import ndimage
 
 from nuseg.data.histology import STAINS
+from nuseg.methods import optics
 from nuseg.methods.colour import StainJitter
+from nuseg.training.domain import Tile
 
 
 def test_jitter_is_nothing_at_no_strength_and_keeps_a_stain_near_its_hue():
@@ -12,3 +17,51 @@ def test_jitter_is_nothing_at_no_strength_and_keeps_a_stain_near_its_hue():
     jittered = -StainJitter()(rgb, 0.3)[..., 0, 0].log()
     assert torch.cosine_similarity(jittered, haematoxylin[None]).min() > 0.9
     assert jittered.norm(dim=1).std() > 0.15
+
+
+def test_defocus_is_scipys_gaussian_blur(monkeypatch):
+    monkeypatch.setattr(optics, "uniform", lambda like, *shape: torch.ones(len(like), *shape))
+    rgb = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    wanted = ndimage.gaussian_filter(rgb.numpy(), 1.2, axes=(2, 3))
+    found = optics.defocus(rgb, 1.2)
+    np.testing.assert_allclose(found[..., 5:-5, 5:-5], wanted[..., 5:-5, 5:-5], atol=1e-4)
+
+
+def test_warps_take_every_angle_and_keep_the_scale_within_its_range():
+    torch.manual_seed(0)
+    warps = optics.random_warps(torch.zeros(2000), 0.25).numpy()
+    scales = np.log(np.linalg.det(warps)) / 2
+    assert (scales.min(), scales.max()) == pytest.approx((-0.25, 0.25), abs=0.01)
+    angles = np.arctan2(warps[:, 0, 1], warps[:, 0, 0])
+    assert np.histogram(angles, 8, (-np.pi, np.pi))[0].min() > 200
+
+
+def test_during_the_warm_up_it_is_its_control(make_trainer, tissue):
+    target = [Tile(tile.image) for tile in tissue[1]]
+    losses = []
+    for name, settings in ("stain_teacher", {"warm_up": 1.0}), ("source_instances", {}):
+        trainer = make_trainer(name, settings, target=target, steps=3)
+        losses.append([trainer.step()["seg"].item() for _ in range(3)])
+    assert losses[0] == losses[1]
+
+
+def test_labels_are_made_once_when_the_warm_up_ends_and_find_the_targets_nuclei(
+    make_trainer, tissue
+):
+    target = [Tile(tile.image) for tile in tissue[0]]
+    trainer = make_trainer("stain_teacher", {"warm_up": 0.9}, target=target, steps=70)
+    assert ["pseudo" in trainer.step() for _ in range(64)] == [False] * 63 + [True]
+    made = trainer.pseudo_labelled.ids.clone()
+    trainer.step()
+    assert torch.equal(made, trainer.pseudo_labelled.ids)
+
+    images = trainer.pseudo_labelled.images
+    for image, found in zip(images, made.view(len(images), -1).numpy() > 0, strict=True):
+        (tile,) = (t for t in tissue[0] if np.array_equal(t.image, image.permute(1, 2, 0)))
+        truth = tile.labels.ravel() > 0
+        assert (found & truth).sum() > 0.6 * (found | truth).sum()
+
+
+def test_it_waits_for_its_least_steps_however_short_the_training(make_trainer):
+    trainer = make_trainer("stain_teacher", {"warm_up": 0.2, "least_warm_up_steps": 3}, steps=5)
+    assert ["pseudo" in trainer.step() for _ in range(5)] == [False] * 3 + [True] * 2

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from nuseg.data.pixels.colour import full_scale, to_rgb
 from nuseg.data.pixels.companions import companions
+from nuseg.data.pixels.conversion import full_scale, to_rgb
 from nuseg.data.pixels.decoding import (
     Stored,
     decode,

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from nuseg.data.pixels.colour import full_scale, to_rgb
+from nuseg.data.pixels.conversion import full_scale, to_rgb
 from nuseg.data.pixels.decoding import from_array, from_tiff, is_tiff, open_tiff, reading
 from nuseg.data.pixels.metadata import PixelSize, pixel_size, tiff_pixel_size
 from nuseg.data.pixels.tiffs import TiffImage

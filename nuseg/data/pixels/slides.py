@@ -28,14 +28,17 @@ class Raster(ABC):
     name: str
     size: Size
     mpp: float | None
+    # Where none is stated, one that serves for rescaling but not for measuring.
+    estimated_mpp: float | None = None
     # The size of each level of the pyramid, from the largest.
     _extents: Sequence[tuple[float, float]]
 
     def size_at(self, mpp: float | None) -> Size:
         """The size at `mpp` microns per pixel; unchanged if either pixel size is unknown."""
-        if mpp is None or self.mpp is None or abs(self.mpp / mpp - 1) <= SAME_SCALE:
+        own = self.mpp or self.estimated_mpp
+        if mpp is None or own is None or abs(own / mpp - 1) <= SAME_SCALE:
             return self.size
-        return self._scaled(self.mpp / mpp)
+        return self._scaled(own / mpp)
 
     def region(self, box: Box, mpp: float | None = None) -> np.ndarray:
         """uint8 (h, w, 3): `box` of the picture as it is at `mpp`, whose size is `size_at(mpp)`."""

@@ -1,4 +1,4 @@
-"""Where the tissue is: to skip glass when predicting, and to sample tiles for training."""
+"""Opening any picture, and sampling tiles of its tissue."""
 
 import math
 from collections.abc import Sequence
@@ -9,14 +9,11 @@ import numpy as np
 
 from nuseg.data.pixels.appearance import Appearance, appearance_of
 from nuseg.data.pixels.images import image_mpp, is_slide, read_image
-from nuseg.data.pixels.slides import Box, Picture, Raster, Size, open_slide
+from nuseg.data.pixels.slides import Box, Picture, Raster, open_slide
 from nuseg.data.samples import Sample
 from nuseg.errors import NusegError
 from nuseg.support.phrases import some
 
-SQUARE = 256
-# At this pixel size a nucleus is still two pixels wide, while the sensor's noise is gone.
-SURVEY_MPP = 4.0
 GLASS_CONTRAST = 12
 GLASS_BRIGHTNESS = 220
 LEAST_STAINED_SHARE = 0.01
@@ -31,33 +28,6 @@ def open_raster(path: Path, mpp: float | None = None) -> Raster:
     if is_slide(path):
         return open_slide(path, mpp)
     return Picture(read_image(path), mpp or image_mpp(path), str(path))
-
-
-def occupied_squares(raster: Raster, size: Size, mpp: float) -> np.ndarray:
-    """bool (rows, columns): the SQUARE-pixel squares, at `size` and `mpp`, that are not blank.
-
-    Blank means even in colour, so grey or tinted glass is skipped and a lone pale nucleus is not.
-    """
-    shrink = max(1, min(SURVEY_MPP / mpp, min(size) // 64))
-    width, height = max(1, round(size[0] / shrink)), max(1, round(size[1] / shrink))
-    lefts = np.arange(0, size[0], SQUARE) * width // size[0]
-    tops = np.arange(0, size[1], SQUARE) * height // size[1]
-    ends, reach = np.append(tops[1:], height), np.ones((3, 3), np.uint8)
-    occupied = np.zeros((len(tops), len(lefts)), bool)
-    for first in range(0, len(tops), 32):
-        rows = slice(first, first + 32)
-        top, bottom = max(0, int(tops[first]) - 1), min(height, int(ends[rows][-1]) + 1)
-        # The squares are widened to catch what lies on their edges.
-        pixels = raster.read((0, top, width, bottom), (width, height))
-        lightest, darkest = (
-            extreme.reduceat(extreme.reduceat(widened, tops[rows] - top), lefts, axis=1)
-            for extreme, widened in (
-                (np.maximum, cv2.dilate(pixels, reach)),
-                (np.minimum, cv2.erode(pixels, reach)),
-            )
-        )
-        occupied[rows] = (lightest - darkest).max(axis=2) > GLASS_CONTRAST
-    return occupied
 
 
 def sample_tiles(
@@ -76,7 +46,7 @@ def sample_tiles(
             if not share:
                 break
             with open_raster(samples[index].image, samples[index].mpp) as raster:
-                boxes = _tissue_boxes(raster, mpp, size, np.random.default_rng([seed, index]))
+                boxes = tissue_boxes(raster, mpp, size, np.random.default_rng([seed, index]))
                 chosen = boxes[taken[index] : taken[index] + share]
                 tiles += [raster.region(box, mpp) for box in chosen]
             taken[index] += share
@@ -90,7 +60,7 @@ def sample_tiles(
     return tiles
 
 
-def _tissue_boxes(
+def tissue_boxes(
     raster: Raster, mpp: float | None, side: int, rng: np.random.Generator
 ) -> list[Box]:
     """The tiles of an even grid that hold at least half as much tissue as its fullest, shuffled."""

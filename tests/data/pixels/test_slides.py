@@ -10,7 +10,7 @@ from PIL import Image
 from nuseg.data.pixels import slides
 from nuseg.data.pixels.images import rescale
 from nuseg.data.pixels.slides import Picture, open_slide
-from nuseg.data.pixels.tissue import occupied_squares, sample_tiles
+from nuseg.data.pixels.tissue import sample_tiles
 from nuseg.data.samples import Sample
 from nuseg.errors import NusegError
 
@@ -122,8 +122,6 @@ def test_glowing_nuclei_of_any_colour_are_tissue(tmp_path, colour):
     scan = np.zeros((512, 1024, 3), np.uint8)
     for centre in np.random.default_rng(0).integers((810, 40), (990, 216), (20, 2)).tolist():
         cv2.circle(scan, centre, 10, colour, -1)
-    occupied = occupied_squares(Picture(scan), (1024, 512), 0.25)
-    assert np.argwhere(occupied).tolist() == [[0, 3]]
     Image.fromarray(scan).save(tmp_path / "a.png")
     (tile,) = sample_tiles([Sample("a", tmp_path / "a.png")], None, 5, 256, seed=0)
     assert np.array_equal(tile, scan[:256, 768:])

@@ -57,7 +57,12 @@ class Head(ABC):
         return mean_probability(maps[0].take(inside), labels.take(inside))
 
 
+def probability(logits: np.ndarray) -> np.ndarray:
+    """What int8 logits stand for."""
+    return _PROBABILITY.take(logits.view(np.uint8))
+
+
 def mean_probability(logits: np.ndarray, label: np.ndarray) -> np.ndarray:
     """For each label, from 0, given the int8 logit and the label of each of some pixels."""
-    sums = np.bincount(label, _PROBABILITY.take(logits.view(np.uint8)), minlength=1)
+    sums = np.bincount(label, probability(logits), minlength=1)
     return sums / np.maximum(np.bincount(label, minlength=1), 1)
