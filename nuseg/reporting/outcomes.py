@@ -19,9 +19,7 @@ UNLABELLED = list(COLOURS).index("Unlabelled")
 
 
 def prediction_file(predictions: Path, image: str) -> Path:
-    """The mask that IoU was scored on: the nuclei's, unless a foreground was kept beside it."""
-    foreground = predictions / "foreground" / f"{image}.png"
-    return foreground if foreground.is_file() else predictions / f"{image}.tif"
+    return predictions / f"{image}.tif"
 
 
 def read_outcomes(prediction: Path, truth: Path) -> np.ndarray:

@@ -29,21 +29,17 @@ BLOCK_SIDE = 1024
 _NARROWEST_PIXELS, _TYPICAL_MICRONS = 9, 6.0
 
 
-def score_files(
-    predicted: Path, truth: Path, foreground: Path | None = None, mpp: float | None = None
-) -> dict[str, float]:
+def score_files(predicted: Path, truth: Path, mpp: float | None = None) -> dict[str, float]:
     """The metrics of one predicted mask, wherever `truth` is labelled.
 
-    Ids are taken as they are, and a binary mask is first split into nuclei. Overlap and distances
-    judge the mask in `foreground` if there is one, and else the predicted nuclei.
+    Ids are taken as they are, and a binary mask is first split into nuclei.
     """
-    return score_against(Path(predicted), Truth(Path(truth), mpp=mpp), foreground)
+    return score_against(Path(predicted), Truth(Path(truth), mpp=mpp))
 
 
 def score_against(
     predicted: Path,
     truth: Truth,
-    foreground: Path | None = None,
     kind: MaskKind | None = None,
     is_foreign: bool = False,
 ) -> dict[str, float]:
@@ -60,7 +56,7 @@ def score_against(
         if is_foreign and not kind and not has_instances:
             require_no_giant(instances, predicted)
 
-    found = read_mask(foreground, instances.shape)[0] > 0 if foreground else instances > 0
+    found = instances > 0
     if not has_instances:
         instances = split_nuclei(instances > 0, mpp=truth.mpp or _likely_mpp(labels, truth.mask))
     labels = _reconsidered(labels, truth, instances)

@@ -100,19 +100,6 @@ def test_a_runs_page_has_every_test_image_worst_first(demo):
     assert [page.name for page in pages] == ["errors.nuseg_ssda.10pct.html"]
 
 
-def test_errors_are_of_the_foreground_where_one_was_kept(demo):
-    cell = next(cell for cell in demo.cells() if cell.row.variant == "no_cluster")
-    folder = demo.layout.run(cell.run)
-    masks = folder.predictions(cell.readout, "last")
-    (masks / "foreground").mkdir()
-    for mask in masks.glob("*.tif"):
-        Image.new("1", (24, 24)).save(masks / "foreground" / f"{mask.stem}.png")
-    write_error_pages(demo, ["nuseg_uda.no_cluster"])
-    page = folder.path / "errors.nuseg_uda.no_cluster.html"
-    assert error_colours(page)[:8] == [2] * 8
-    page.unlink()
-
-
 def test_an_error_map_sets_the_prediction_against_the_truth(demo):
     study = collect(demo, ["table1"])
     [axes] = error_maps(study, demo, "table1", study.tables["table1"]).figure.axes

@@ -108,13 +108,6 @@ def test_a_binary_mask_is_split_and_instance_labels_are_not(tmp_path):
     assert score_files(merged, truth)["aji"] == 0.5
 
 
-def test_a_foreground_of_its_own_is_judged_for_overlap_and_the_ids_for_the_rest(tmp_path):
-    write_labels(tmp_path / "truth.tif", box(10, 30) * 1)
-    foreground = save_binary(tmp_path / "foreground.png", box(10, 50))
-    scores = score_files(tmp_path / "truth.tif", tmp_path / "truth.tif", foreground)
-    assert (scores["iou"], scores["hd"], scores["pq"]) == (0.5, 20, 1)
-
-
 def test_outlines_are_drawn_at_the_other_masks_size(tmp_path):
     mask, outlines = save_binary(tmp_path / "a.png", box(10, 30)), tmp_path / "a.geojson"
     ring = [[10, 10], [30, 10], [30, 20], [10, 20], [10, 10]]
