@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that the command's help and the workflow's dry run load no torch.
 # __init__.pyi lists the same names for editors and type checkers.
@@ -16,6 +16,7 @@ _HOMES = {
     "predict": "nuseg.inference.prediction",
     "reproduce": "nuseg.commands.reproduction",
     "segment": "nuseg.inference.segmentation",
+    "suggest": "nuseg.commands.suggestion",
     "train": "nuseg.commands.adaptation",
 }
 __all__ = list(_HOMES)

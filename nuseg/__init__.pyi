@@ -3,6 +3,7 @@
 from nuseg.commands.adaptation import train as train
 from nuseg.commands.exporting import export as export
 from nuseg.commands.reproduction import reproduce as reproduce
+from nuseg.commands.suggestion import suggest as suggest
 from nuseg.data.checks.checking import check as check
 from nuseg.errors import NusegError as NusegError
 from nuseg.inference.prediction import predict as predict

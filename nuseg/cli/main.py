@@ -17,12 +17,13 @@ from nuseg.cli.predict import predict
 from nuseg.cli.report import report
 from nuseg.cli.reproduce import reproduce
 from nuseg.cli.split import split
+from nuseg.cli.suggest import suggest
 from nuseg.cli.train import train
 from nuseg.errors import NusegError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for verb in (check, train, predict, evaluate, export):
+for verb in (predict, suggest, train, check, evaluate, export):
     app.command(rich_help_panel="Your own slides")(verb)
 app.command(
     rich_help_panel="The benchmark",

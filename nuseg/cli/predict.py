@@ -9,7 +9,7 @@ from nuseg.support.phrases import counted
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(help="Folder that `nuseg train` wrote.")],
+    model: Annotated[Path, typer.Argument(help="general, or a folder that `nuseg train` wrote.")],
     inputs: Annotated[
         list[Path], typer.Argument(help="Images, whole slides or folders to search.")
     ],

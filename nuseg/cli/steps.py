@@ -49,6 +49,14 @@ def choose_settings(config_json: str) -> None:
 
 
 @app.command()
+def train_general(out: Path, steps: int | None = None) -> None:
+    """Train the ready-made model anew."""
+    from nuseg.commands import ready_made
+
+    ready_made.train_general(out, steps)
+
+
+@app.command()
 def list_slides(
     listing: Path,
     inputs: list[Path],

@@ -19,6 +19,10 @@ def train(
         str | None, typer.Option(help="Your images or slides, or a built-in name.")
     ] = None,
     method: Annotated[str, typer.Option(help="Any method of the benchmark.")] = "stain_teacher",
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change one of the method's settings."),
+    ] = None,
     recipe: Annotated[str | None, typer.Option(help="demo, fast (the default) or paper.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="In place of the recipe's.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For all random choices.")] = 0,
@@ -35,6 +39,7 @@ def train(
 ) -> None:
     """Learn from labels or go on from a model, and adapt to the target. Repeat it to resume."""
     from nuseg.commands import adaptation
+    from nuseg.plan.config import parse_settings
 
     adaptation.train(
         source,
@@ -48,4 +53,5 @@ def train(
         ignore_target_labels=ignore_target_labels,
         overwrite=overwrite,
         from_model=from_model,
+        settings=parse_settings(settings or ()),
     )

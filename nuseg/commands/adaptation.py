@@ -60,7 +60,8 @@ def train(
     out = Path(out).expanduser().resolve()
     destination.require_free(out, overwrite)
     given = {"recipe": recipe, "steps": steps}
-    config = load_config({key: value for key, value in given.items() if value is not None})
+    overrides = {key: value for key, value in given.items() if value is not None}
+    config = load_config(overrides, for_training=True)
     card = find_method(method)
     names = [source] if isinstance(source, str | Path) else list(source or ())
     work = destination.work_folder(out)

@@ -1,6 +1,7 @@
 """Opening the data that `train` is given, and refusing what cannot work before it starts."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,10 @@ from nuseg.data.pixels.tissue import open_raster
 from nuseg.data.samples import DataSet, Sample, evenly_spread
 from nuseg.data.sets.opening import open_dataset, with_pixel_size
 from nuseg.errors import NusegError
+from nuseg.inference.scale import with_pixel_sizes
 from nuseg.models.model import Model
 from nuseg.specs.catalogue import Card
+from nuseg.support.phrases import counted
 from nuseg.training.tiles import mention_unknown_pixel_sizes, pixel_size
 
 log = logging.getLogger(__name__)
@@ -58,6 +61,9 @@ def open_inputs(
             )
     if target:
         _require_learnable(target, sources, start)
+    if target and start:
+        target = _at_estimated_scale(target, start)
+        targets = [target]
 
     model_mpp = start.mpp if start else pixel_size(sources) or pixel_size(targets)
     for dataset in sources:
@@ -80,6 +86,15 @@ def _require_learnable(target: DataSet, sources: list[DataSet], start: Model | N
             require_suitable(str(sample.image), found, known)
             if doubt := doubt_about(str(sample.image), found, known):
                 log.warning("%s", doubt)
+
+
+def _at_estimated_scale(target: DataSet, model: Model) -> DataSet:
+    """Images without a pixel size are learnt at the scale at which they will be predicted."""
+    samples = with_pixel_sizes(model, target.samples)
+    sizes = Counter(new.mpp for new, old in zip(samples, target.samples, strict=True) if new != old)
+    for mpp, count in sizes.items():
+        log.info("Estimated a pixel size of %g µm for %s.", mpp, counted(count, "image"))
+    return replace(target, samples=tuple(samples))
 
 
 def _labelled(datasets: Sequence[DataSet]) -> list[Sample]:

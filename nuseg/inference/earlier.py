@@ -133,4 +133,9 @@ def _pixel_sizes(sample: Sample, given: float | None, earlier: Facts) -> dict[st
     in_file = None if is_slide(sample.image) else image_mpp(sample.image)
     listed = sample.mpp if sample.mpp != in_file else None
     newly_listed = listed if listed != earlier.get("listed_mpp", listed) else None
-    return {"mpp": given or newly_listed or earlier.get("mpp") or sample.mpp, "listed_mpp": listed}
+    return {
+        "mpp": given or newly_listed or earlier.get("mpp") or sample.mpp,
+        "listed_mpp": listed,
+        # One given with --mpp is obeyed even if the nuclei speak against it.
+        "insisted": bool(given or (earlier.get("insisted") and not newly_listed)),
+    }

@@ -37,6 +37,9 @@ class Outputs:
             if bare := self._counts.without_tissue():
                 self._warnings.append(f"There is no tissue in these regions: {some(bare, 3)}.")
 
+    def warn(self, warning: str) -> None:
+        self._warnings.append(warning)
+
     def write(
         self, paths: Mapping[str, Path], advance: Callable[[int], None]
     ) -> tuple[Result, list[dict[str, Any]]]:
@@ -110,6 +113,7 @@ class Outputs:
             input=str(sample.image.absolute()),
             note=_note_on_scale(tiling),
             case=sample.case,
+            estimated_mpp=raster.estimated_mpp,
             tissue_mm2=tissue_mm2,
             nuclei_per_mm2=per_mm2(count, tissue_mm2),
             mean_confidence=means.get("confidence"),
@@ -120,6 +124,11 @@ class Outputs:
 
 def _note_on_scale(tiling: Tiling) -> str:
     trained_at = tiling.model.mpp
+    if estimate := tiling.raster.estimated_mpp:
+        return (
+            f"It states no pixel size, so it was run at an estimated {estimate:g} µm per pixel and "
+            "is measured in pixels. Give --mpp for measurements in microns."
+        )
     if tiling.raster.mpp is None:
         scale = f" of {trained_at:.3g} µm per pixel" if trained_at else ""
         return (

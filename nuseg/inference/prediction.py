@@ -19,6 +19,7 @@ from nuseg.inference.predictor import Predictor, label
 from nuseg.inference.region_files import RegionFiles
 from nuseg.inference.regions import RegionsError
 from nuseg.inference.results import Result
+from nuseg.inference.scale import folder_widths
 from nuseg.inference.segmentation import opened
 from nuseg.inference.tiling import TILE
 from nuseg.models.folder import PathLike
@@ -63,7 +64,8 @@ def predict(
         summary.require_replaceable(ledger, with_regions=bool(files))
         earlier, mishaps = Earlier(ledger, overwrite), Mishaps(ledger)
         _tell_of_unread(found, files, mishaps, reporter)
-        predictor = Predictor(ready, ledger, earlier, reporter, mpp, tile)
+        of_folder = folder_widths(ready, found.fellows)
+        predictor = Predictor(ready, ledger, earlier, reporter, mpp, tile, of_folder)
         for sample in found.samples:
             try:
                 if names[fold(sample.name)] > 1:

@@ -1,6 +1,8 @@
 """Predicts one input after another into an output folder, unless it is finished there already."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from nuseg.data.pixels.images import is_slide
@@ -10,10 +12,12 @@ from nuseg.data.sets.pairing import fold
 from nuseg.inference.earlier import Earlier, Request
 from nuseg.inference.identity import identify
 from nuseg.inference.ledger import Facts, Ledger, Record
+from nuseg.inference.nucleus_width import Widths
 from nuseg.inference.output_files import output_names
 from nuseg.inference.outputs import Outputs
 from nuseg.inference.regions import Regions, read_regions
 from nuseg.inference.results import Result
+from nuseg.inference.scale import check_pixel_size, settle_scale
 from nuseg.inference.tiling import Tiling
 from nuseg.models.model import Model
 from nuseg.support.progress import Reporter
@@ -21,7 +25,7 @@ from nuseg.support.progress import Reporter
 
 @dataclass(frozen=True)
 class Predictor:
-    """`mpp` overrides the pixel size of every input."""
+    """`mpp` overrides the pixel size of every input. `of_folder` measures a folder's nuclei."""
 
     model: Model
     ledger: Ledger
@@ -29,6 +33,7 @@ class Predictor:
     reporter: Reporter
     mpp: float | None
     tile: int
+    of_folder: Callable[[Path], Widths]
 
     def predict(self, sample: Sample, regions_file: Path | None) -> Result:
         path = sample.image.absolute()
@@ -42,7 +47,7 @@ class Predictor:
             if is_reused := same_files and self.earlier.is_current(request, job, record):
                 facts = record.facts
             else:
-                facts = self._anew(sample, regions, job["mpp"], record, names)
+                facts = self._anew(sample, regions, job, record, names)
             result = Result(**facts["result"])
             result = replace(result, input=str(path), regions=str(regions_file or ""))
             record.finish(facts | {"job": job, "result": asdict(result)})
@@ -57,15 +62,18 @@ class Predictor:
         self,
         sample: Sample,
         regions: Regions | None,
-        mpp: float | None,
+        job: Facts,
         record: Record,
         names: dict[str, str],
     ) -> Facts:
         record.require_replaceable(list(names.values()))
-        with open_raster(sample.image, mpp) as raster:
+        with open_raster(sample.image, job["mpp"]) as raster:
+            settle_scale(self.model, raster, partial(self.of_folder, sample.image.parent))
             regions = regions.placed_on(raster) if regions else None
             tiling = Tiling(self.model, raster, self.tile, regions.union if regions else None)
             outputs = Outputs(sample, tiling, regions)
+            if not job["insisted"] and (doubt := check_pixel_size(tiling)):
+                outputs.warn(doubt)
             self.reporter.begin(label(sample), tiling.squares)
             with record.replacing(list(names.values())) as drafts:
                 paths = {kind: drafts[name] for kind, name in names.items()}

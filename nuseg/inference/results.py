@@ -31,6 +31,7 @@ class Result:
     mean_confidence: float | None = None
     regions: str = ""
     warnings: str = ""
+    estimated_mpp: float | None = None  # what it was run at, if it states no pixel size
 
 
 def in_mm2(pixels: float, mpp: float | None) -> float | None:

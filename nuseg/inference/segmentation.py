@@ -11,6 +11,7 @@ from nuseg.data.pixels.appearance import doubt_about, require_suitable
 from nuseg.data.pixels.images import as_rgb
 from nuseg.data.pixels.slides import Picture, require_believable
 from nuseg.inference.detection import label_map
+from nuseg.inference.scale import settle_scale
 from nuseg.inference.tiling import TILE, Tiling
 from nuseg.models.devices import training_device
 from nuseg.models.folder import PathLike, load_model
@@ -22,12 +23,16 @@ def segment(
 ) -> np.ndarray:
     """The nuclei of `image` as int32 (H, W): 0 for background, then 1 to their number.
 
-    `model` is a model's folder or what `load_model` returns. `image` is (H, W, 3) RGB, RGBA or
-    grey, of `mpp` microns per pixel; without `mpp` it is taken to be at the model's pixel size.
+    `model` is "general", a model's folder or what `load_model` returns. `image` is (H, W, 3) RGB,
+    RGBA or grey, of `mpp` microns per pixel; without `mpp` that is estimated from its nuclei.
     An image of a kind that the model was not trained on is refused, or gives a warning.
     """
     picture = Picture(as_rgb(image), mpp if mpp is None else require_believable(mpp))
     with opened(model) as ready:
+        settle_scale(ready, picture)
+        if picture.size_at(ready.mpp) != picture.size and not mpp:
+            estimate = f"{picture.estimated_mpp:g} µm"
+            warnings.warn(f"The pixel size is estimated at {estimate}. Give mpp.", stacklevel=2)
         tiling = Tiling(ready, picture, tile)
         if doubt := check_suitable(tiling, picture.name):
             warnings.warn(doubt, stacklevel=2)

@@ -1,14 +1,17 @@
 import json
 import logging
+import re
 from itertools import islice
 
 import numpy as np
 import pytest
 from PIL import Image
+from tensorboardX.proto.event_pb2 import Event
 
 import nuseg
 from nuseg.data.sets.demo import generate
 from nuseg.data.sets.opening import open_dataset
+from nuseg.support.locations import PACKAGE
 from nuseg.training.tiles import labelled_tiles, unlabelled_tiles
 from nuseg.training.trainer import Trainer
 
@@ -133,18 +136,9 @@ def outlined_image(folder, *boxes):
 def test_tissue_outside_an_images_region_is_not_learnt_as_background(tmp_path):
     image, dataset = outlined_image(tmp_path, (20, 30, 80), (30, 40, 10), (60, 70, 10))
     (tile,) = labelled_tiles(dataset, 0.25)
-    assert np.array_equal(tile.image, image[30:110, 20:100])
-    assert np.bincount(tile.labels.ravel()).tolist() == [6200, 100, 100]
+    assert np.bincount(tile.labels[tile.labels >= 0]).tolist() == [6200, 100, 100]
+    assert np.array_equal(tile.wholly_labelled().image, image[30:110, 20:100])
     assert np.array_equal(unlabelled_tiles(dataset, 0.25, 48, 0)[0].image, image)
-
-
-def test_one_clump_among_an_images_outlines_leaves_all_of_it_labelled(tmp_path):
-    nuclei = [(10, 10, 10), (100, 100, 10), (130, 100, 10), (100, 130, 10)]
-    image, dataset = outlined_image(tmp_path, (0, 0, 60), *nuclei)
-    (tile,) = labelled_tiles(dataset, 0.25)
-    assert np.array_equal(tile.image, image)
-    assert tile.labels.max() == 4
-    assert not unlabelled_tiles(dataset, 0.25, 48, 0)
 
 
 def test_an_image_that_would_grow_past_the_limit_is_not_rescaled(data, monkeypatch):
@@ -179,5 +173,59 @@ def test_a_blank_tile_among_labelled_images_stops_nothing(train, tmp_path):
     folder = write_set(tmp_path / "labelled", "demo_b", masks=3)
     Image.new("RGB", (200, 200), "white").save(folder / "images" / "blank.png")
     assert train(folder)
-    with pytest.raises(nuseg.NusegError, match="only blank glass"):
+    with pytest.raises(nuseg.NusegError, match="one flat colour"):
         train(folder / "images" / "blank.png", "other")
+
+
+def test_several_sources_and_no_target_make_a_model(data, tmp_path):
+    sources, options = [data / "source", data / "partly"], {"recipe": "demo", "steps": 3}
+    nuseg.train(sources, None, tmp_path / "model", "source_instances", **options)
+    description = json.loads((tmp_path / "model" / "model.json").read_text())
+    assert [source["name"] for source in description["data"]["sources"]] == ["source", "partly"]
+    with pytest.raises(nuseg.NusegError, match="needs --target"):
+        nuseg.train(sources, None, tmp_path / "other", **options)
+
+
+def test_a_setting_is_used_and_recorded(train, tmp_path):
+    assert train(settings={"stain_strength": 0.1}) != train(out="plain")
+    record = json.loads((tmp_path / "model" / "provenance.json").read_text())
+    assert record["settings"]["stain_strength"] == 0.1
+
+
+def test_it_runs_beside_another_programs_config(train, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "config.yaml").write_text("database: {host: localhost}\n")
+    assert train()
+
+
+def test_losses_reach_the_log_and_tensorboard(train, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("nuseg.support.progress.SECONDS_BETWEEN_LINES", 0)
+    train(method="source_only")
+    assert re.search(r"100%, 0:00:00 left; seg 0\.\d+", capsys.readouterr().err)
+
+    # Each record is a length, a checksum, an event and a checksum.
+    (file,) = (tmp_path / "model" / "tensorboard").iterdir()
+    content, curve = file.read_bytes(), {}
+    while content:
+        length = int.from_bytes(content[:8], "little")
+        event, content = Event.FromString(content[12 : 12 + length]), content[16 + length :]
+        for value in event.summary.value:
+            curve[event.step] = value.simple_value
+    steps, losses = np.loadtxt(tmp_path / "model/history.csv", delimiter=",", skiprows=1).T
+    assert curve == pytest.approx(dict(zip(steps, losses, strict=True)), rel=1e-5)
+
+
+def test_fluorescence_needs_labels_of_its_own_and_then_is_known(train, tmp_path):
+    folder = write_set(tmp_path / "dapi", "demo_b", masks=3, mpp=0.25)
+    for mask in (folder / "masks").iterdir():
+        glow = np.where(np.array(Image.open(mask)) > 0, 190, 8).astype(np.uint8)
+        Image.fromarray(glow).save(folder / "images" / mask.name)
+    with pytest.raises(nuseg.NusegError, match="looks like fluorescence"):
+        train(folder, ignore_target_labels=True)
+    train(folder)
+    assert "fluorescence" in nuseg.load_model(tmp_path / "model").appearances
+
+
+def test_the_library_leaves_the_allocator_alone():
+    users = [f for f in PACKAGE.rglob("*.py") if "keep_freed_memory" in f.read_text()]
+    assert {file.parent.name for file in users} == {"cli"}

@@ -9,6 +9,7 @@ from PIL import Image
 
 from nuseg.data.pixels.appearance import Appearance
 from nuseg.heads.registry import HEADS
+from nuseg.inference import nucleus_width
 
 GLASS, STROMA, NUCLEUS = (242, 242, 244), (230, 170, 205), (70, 50, 140)
 
@@ -50,7 +51,12 @@ class DarknessModel:
 
 
 @pytest.fixture
-def model():
+def model(monkeypatch):
+    """Nuclei are measured by a copy, so that `pixels_seen` counts the prediction alone."""
+    measure = nucleus_width._nuclei
+    monkeypatch.setattr(
+        nucleus_width, "_nuclei", lambda model, *rest: measure(DarknessModel(model.mpp), *rest)
+    )
     return DarknessModel()
 
 

@@ -24,7 +24,7 @@ def doubts_about_tissue(tiling: Tiling) -> list[str]:
     if not samples or tiling.tissue.appearance == Appearance.BLANK:
         return []
     # Coarse pixels lack fine detail too, so they are judged at a scale that they can show.
-    mpp = tiling.mpp / max(1, (tiling.raster.mpp or 0) / _COARSEST_SHARP_MPP)
+    mpp = tiling.mpp / max(1, tiling.own_mpp / _COARSEST_SHARP_MPP)
     doubts = doubts_about_focus(samples, mpp)
     if tiling.model.is_unlike_training(np.vstack(samples)):
         doubts.append("Its stain is unlike the training data. Adapt the model with `nuseg train`.")
