@@ -14,10 +14,8 @@ import numpy as np
 import tifffile
 
 from nuseg.data.checks.inspection import Facts, inspect
-from nuseg.data.histology import USUAL_MPP
-from nuseg.data.labels.masks import renumber
 from nuseg.data.labels.reading import as_array, labels_of, write_labels
-from nuseg.data.pixels.images import rescale
+from nuseg.data.pixels.slides import SAME_SCALE
 from nuseg.data.pixels.tissue import open_raster
 from nuseg.data.samples import DataSet
 from nuseg.data.sets.opening import survey, with_pixel_size
@@ -30,7 +28,6 @@ from nuseg.support.atomic import atomic_path
 from nuseg.support.phrases import some
 from nuseg.support.spreadsheet import as_text
 
-MPP_TOLERANCE = 0.15
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -91,11 +88,6 @@ def _write(dataset: DataSet, folder: Path) -> None:
         with open_raster(sample.image, sample.mpp) as raster:
             image = np.ascontiguousarray(raster.region((0, 0, *raster.size)))
             labels = as_array(labels_of(sample, raster), sample.mask)
-        mpp = sample.mpp
-        if mpp and abs(mpp / USUAL_MPP - 1) > MPP_TOLERANCE:
-            image = rescale(image, mpp / USUAL_MPP)
-            labels = renumber(rescale(labels, mpp / USUAL_MPP, labels=True))
-            mpp = USUAL_MPP
         tifffile.imwrite(
             folder / "images" / f"{sample.name}.tif", image, photometric="rgb", metadata=None
         )
@@ -104,11 +96,12 @@ def _write(dataset: DataSet, folder: Path) -> None:
             "name": sample.name,
             "patient": sample.patient,
             "split": sample.split,
+            "mpp": sample.mpp,
             "size": [image.shape[1], image.shape[0]],
         }
         for content in (json.dumps(identity).encode(), image.data, labels.astype("<i4").tobytes()):
             checksum.update(content)
-        entries.append({**identity, "mpp": mpp, "nuclei": int(labels.max(initial=0))})
+        entries.append({**identity, "nuclei": int(labels.max(initial=0))})
 
     _write_sheet(entries, folder / "samples.csv")
     index = {
@@ -116,13 +109,20 @@ def _write(dataset: DataSet, folder: Path) -> None:
         "name": dataset.name,
         "licence": dataset.licence,
         "generated": dataset.generated,
-        "mpp": USUAL_MPP if all(sample.mpp for sample in dataset.samples) else None,
+        "mpp": _shared_pixel_size(dataset),
         "patients_known": all(sample.patient for sample in dataset.samples),
         "checksum": checksum.hexdigest(),
         "images": entries,
     }
     (folder / INDEX).write_text(json.dumps(index, indent=1) + "\n")
     mark_as_ours(folder)
+
+
+def _shared_pixel_size(dataset: DataSet) -> float | None:
+    """Images keep their own pixels, since training and prediction rescale them as they need."""
+    sizes = np.array([sample.mpp or np.nan for sample in dataset.samples])
+    median = float(np.median(sizes))
+    return median if (np.abs(sizes / median - 1) <= SAME_SCALE).all() else None
 
 
 def _write_sheet(entries: list[dict[str, Any]], path: Path) -> None:

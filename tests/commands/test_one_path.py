@@ -30,11 +30,12 @@ def copy_as_a_users_folder(dataset, names, folder, with_masks):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["stain_teacher", "fda"])
+@pytest.mark.parametrize(("method", "target_mpp"), [("stain_teacher", 0.25), ("fda", 0.28)])
 def test_a_run_of_the_grid_and_train_then_predict_give_the_same_nuclei(
-    method, tmp_path, monkeypatch
+    method, target_mpp, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    nuseg("fetch", "demo_b", "--out", "results/data/demo_b", "--mpp", target_mpp)
     shared = "--recipe", "demo", "--steps", 50, "--method", method
     nuseg("cell", "--source", "demo_a", "--target", "demo_b", *shared)
     (run,) = tmp_path.glob("results/demo/runs/*/*/*/trained")

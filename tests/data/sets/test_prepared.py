@@ -32,21 +32,20 @@ def index_of(lab, out, **options):
     return json.loads((out / "dataset.json").read_text())
 
 
-def test_pixels_are_kept_and_20x_tissue_is_rescaled_with_its_mask(lab, out):
+def test_every_image_keeps_its_pixels_and_its_pixel_size(lab, out):
     index = index_of(lab, out)
     a, b = open_prepared(out).samples
-    assert (a.patient, a.split, a.mpp, b.mpp) == ("=P1", "train", 0.27, 0.25)
+    assert (a.patient, a.split, a.mpp, b.mpp) == ("=P1", "train", 0.27, 0.5)
     np.testing.assert_array_equal(read_image(a.image), read_image(lab / "images/a.png"))
-    assert read_image(b.image).shape == (80, 96, 3)
-    np.testing.assert_array_equal(
-        read_labels(b.mask), np.kron(read_labels(a.mask), np.ones((2, 2)))
-    )
-    assert [image["size"] for image in index["images"]] == [[48, 40], [96, 80]]
-    assert index["patients_known"]
+    np.testing.assert_array_equal(read_labels(b.mask), read_labels(a.mask))
+    assert [image["size"] for image in index["images"]] == [[48, 40]] * 2
+    assert (index["patients_known"], index["mpp"]) == (True, None)
 
 
 def test_the_option_overrides_every_pixel_size(lab, out):
-    assert [image["size"] for image in index_of(lab, out, mpp=0.125)["images"]] == [[24, 20]] * 2
+    before, index = index_of(lab, out), index_of(lab, out, mpp=0.125)
+    assert [index["mpp"], *(image["mpp"] for image in index["images"])] == [0.125] * 3
+    assert index["checksum"] != before["checksum"]
     with pytest.raises(NusegError, match="pixel size of 40"):
         index_of(lab, out, mpp=40)
 
