@@ -58,7 +58,12 @@ recipes:
       transunet: {architecture: transunet, width: 8, blocks: [1, 1, 1], layers: 1, window: 3, prior: 0.1}
     settings:             # changes to methods' settings in this recipe alone
       endouda: {tile: 16, search_steps: 3}
-      stain_teacher: {warm_up: 0.7, least_warm_up_steps: 0}
+      # So small a network learns neither offsets nor to see through strong jitter in 100 steps.
+      stain_jitter: {stain_strength: 0.2, light_strength: 0.1, enlarged_share: 0}
+      source_instances: {head_name: binary, stain_strength: 0.15, light_strength: 0.1, enlarged_share: 0}
+      stain_teacher:
+        {head_name: binary, stain_strength: 0.15, light_strength: 0.1, enlarged_share: 0,
+         recolour_early: true, warm_up: 0.7, least_warm_up_steps: 0}
       unimatch: {jitter: 0.1}   # at the published strength, so small a network finds no nuclei
       # In so few steps, the reconstruction network learns nothing at the published rate.
       cellseg_uda: {auxiliary_rate: 0.02}

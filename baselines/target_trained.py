@@ -1,4 +1,4 @@
-"""The ceiling: `source_only` trained on the labelled target, so the two share their runs."""
+"""The ceiling: `source_only` trained on the labelled target."""
 
 from .source_only import SourceOnly
 

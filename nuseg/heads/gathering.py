@@ -16,6 +16,8 @@ DOUBLINGS = 2
 LEAST_ARRIVALS_UM2 = 1.25
 # The smallest nucleus that the network is certain of. The less certain, the larger it must be.
 LEAST_EVIDENCE_UM2 = 2.2
+# The same for pixels that reach no meeting place, so that poor offsets lose no whole nucleus.
+LEAST_STRAY_EVIDENCE_UM2 = 6.0
 
 
 def gather_nuclei(maps: np.ndarray, mpp: float) -> np.ndarray:
@@ -29,12 +31,15 @@ def gather_nuclei(maps: np.ndarray, mpp: float) -> np.ndarray:
     arrivals = _followed(pixels, maps)
     counts = np.bincount(arrivals, minlength=mask.size).reshape(mask.shape).astype(np.uint16)
     crowd = cv2.boxFilter(counts, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
-    _, places = components(crowd >= LEAST_ARRIVALS_UM2 / mpp**2)
-    labels.ravel()[pixels] = places.take(arrivals)
+    count, places = components(crowd >= LEAST_ARRIVALS_UM2 / mpp**2)
+    place = places.take(arrivals)
+    labels.ravel()[pixels] = np.where(place > 0, place, count)
 
     piece = connected_pieces(labels, connectivity=1).take(pixels)
     sureness = 2 * mean_probability(maps[0].take(pixels), piece) - 1
-    kept = np.bincount(piece) * mpp**2 * sureness >= LEAST_EVIDENCE_UM2
+    is_stray = np.bincount(piece, place == 0) > 0
+    least = np.where(is_stray, LEAST_STRAY_EVIDENCE_UM2, LEAST_EVIDENCE_UM2)
+    kept = np.bincount(piece) * mpp**2 * sureness >= least
     kept[0] = False
     labels.ravel()[pixels] = (np.cumsum(kept) * kept)[piece]
     return labels

@@ -36,6 +36,7 @@ class StainTeacher(SourceInstances):
     threshold: float = -0.3  # the logit above which the teacher sees a nucleus
     match_scale: bool = True
     recolour: bool = True
+    recolour_early: bool = False  # during the warm-up too
     labelled_weight: float = 1.0
     labelled_jitter: float = 0.3  # of the full jitter, since those crops have the right stain
     oversample_labels: bool = True
@@ -60,7 +61,8 @@ class StainTeacher(SourceInstances):
     def step(self, batch: Batch) -> Iterator[Terms]:
         views: dict[str, tuple[Tensor, Tensor]] = {}
         if source := batch.source_crops:
-            views["seg"] = self.view(source if batch.warming_up else self.like_the_target(source))
+            is_plain = batch.warming_up and not self.recolour_early
+            views["seg"] = self.view(source if is_plain else self.like_the_target(source))
         if batch.labelled_target:
             image, ids = self.view(batch.labelled_target, self.labelled_jitter)
             if not self.oversample_labels:

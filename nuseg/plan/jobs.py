@@ -21,8 +21,6 @@ from nuseg.support.locations import BUNDLED, PACKAGE
 
 # Tiles are compared by content, so that copying a folder retrains nothing. Slides are too large.
 _LARGEST_TILE_BYTES = 64 * 2**20
-# Spares a job seconds of page faults. glibc reads this only at start-up, and a user's own wins.
-_HUGE_PAGES = "GLIBC_TUNABLES=${GLIBC_TUNABLES-glibc.malloc.hugetlb=1}"
 
 
 class Jobs:
@@ -108,7 +106,7 @@ def folder_state(folder: Path, results: Path) -> str:
 def shell_functions(python: str) -> str:
     """Bash that defines `nuseg` and `nuseg_step` to run this copy of the package with `python`."""
     root = shlex.quote(str(_import_root()))
-    start = f"{_HUGE_PAGES} PYTHONPATH={root} {shlex.quote(python)} -P -m"
+    start = f"PYTHONPATH={root} {shlex.quote(python)} -P -m"
     modules = {"nuseg": "nuseg", "nuseg_step": "nuseg.cli.steps"}
     return "".join(f'{name}() {{ {start} {module} "$@"; }}; ' for name, module in modules.items())
 

@@ -137,7 +137,8 @@ def _fault(grid: Grid, run: Run, checksums: dict[str, str]) -> str:
             return f"was made before the data set {name} changed"
     if recorded := provenance.get("run"):
         was, now = (
-            {"split": r["split"], "settings": r["training"]["settings"], **r["training"]["recipe"]}
+            {"split": r["split"], **r["training"]["recipe"]}
+            | {key: r["training"][key] for key in ("settings", "seed")}
             for r in (recorded, json.loads(run.to_json()))
         )
         for key in sorted(was.keys() & now.keys()):

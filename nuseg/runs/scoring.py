@@ -38,6 +38,6 @@ def _rows(readout: Readout, samples: list[Sample], places: dict[str, Path]) -> I
             mask = place / f"{sample.name}.tif"
             content = mask.read_bytes()
             if content not in scores:
-                scores[content] = score_files(mask, mask_of(sample))
+                scores[content] = score_files(mask, mask_of(sample), sample.mpp)
             values = [f"{scores[content][metric]:.6f}" for metric in METRICS]
             yield [readout.name, selection, sample.name, patient_of(sample), *values]

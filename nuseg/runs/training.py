@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from nuseg.data.samples import DataSet
-from nuseg.errors import NusegError
 from nuseg.models.devices import memory_advice, training_device, work_clock
 from nuseg.models.folder import save_model
 from nuseg.runs.fold import Fold
@@ -17,6 +16,7 @@ from nuseg.specs.code_files import code_digest, training_code
 from nuseg.specs.layout import Layout, RunFolder
 from nuseg.specs.runs import Run
 from nuseg.support.atomic import atomic_path, write_text
+from nuseg.training.history import DivergenceError
 from nuseg.training.trained import train_model
 
 log = logging.getLogger(__name__)
@@ -36,9 +36,9 @@ def train_run(run: Run, layout: Layout) -> None:
     try:
         record = _train(run, folds, folder.resume, draft) | record
         log.info("Trained %s in %.0f s.", run.name, record["total_seconds"])
-    except NusegError as error:
+    except DivergenceError as error:
         # That some settings diverge is what a trial is there to find out.
-        if not (run.trial and str(error).startswith("Loss term")):
+        if not run.trial:
             raise
         log.info("%s diverged. %s", run.name, error)
         write_text(draft.divergence, f"{error}\n")

@@ -10,6 +10,10 @@ from nuseg.methods.base import Terms
 from nuseg.support.spreadsheet import csv_text
 
 
+class DivergenceError(NusegError):
+    """A loss is no longer a number."""
+
+
 class History:
     """Values wait on the device until `settle`, so that recording them stalls no step."""
 
@@ -31,7 +35,7 @@ class History:
             self.rows.append(row)
             for name, value in row.items():
                 if not math.isfinite(value):
-                    raise NusegError(
+                    raise DivergenceError(
                         f"Loss term '{name}' is {value} at step {len(self.rows)}. "
                         "Lower the recipe's learning_rate or that term's weight."
                     )

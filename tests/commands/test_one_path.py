@@ -35,8 +35,9 @@ def test_a_run_of_the_grid_and_train_then_predict_give_the_same_nuclei(
     method, target_mpp, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "config.yaml").write_text("settings: {stain_teacher: {head_name: offsets}}\n")
     nuseg("fetch", "demo_b", "--out", "results/data/demo_b", "--mpp", target_mpp)
-    shared = "--recipe", "demo", "--steps", 50, "--method", method
+    shared = "--recipe", "demo", "--steps", 80, "--method", method
     nuseg("cell", "--source", "demo_a", "--target", "demo_b", *shared)
     (run,) = tmp_path.glob("results/demo/runs/*/*/*/trained")
     seed = json.loads((run / "model/model.json").read_text())["seed"]

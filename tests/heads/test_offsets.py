@@ -99,3 +99,10 @@ def test_confidence_is_a_nucleuss_mean_probability():
     outputs[0, 0, 0] = torch.tensor([0.4, 2.0, -3.0, 5.0])
     confidence = HEAD.confidence(HEAD.maps(outputs)[0], labels)
     assert confidence[1:] == pytest.approx([expit([0.4, 2.0]).mean(), expit(5)], abs=0.01)
+
+
+def test_where_the_offsets_say_nothing_the_foreground_is_kept():
+    maps = np.zeros((3, 40, 90), np.int8)
+    maps[0] = -64
+    maps[0, 5:25, :20] = maps[0, 20:, 60:] = 64
+    assert np.bincount(HEAD.decode(maps, 0.25).ravel())[1:].tolist() == [400, 600]

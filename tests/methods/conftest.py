@@ -27,7 +27,10 @@ def make_trainer(tissue):
     config = load_config({"recipe": "demo"})
 
     def make(name, settings=None, source=tissue[0], target=tissue[1], **changes):
-        training = training_for(config, find_method(name), 0, settings)
+        card = find_method(name)
+        # The demo gives every method the binary head. Here each keeps its own.
+        settings = {"head_name": card.defaults["head_name"]} | (settings or {})
+        training = training_for(config, card, 0, settings)
         # Weight decay would move weights that learn nothing.
         recipe = replace(training.recipe, weight_decay=0.0, **changes)
         return Trainer(replace(training, recipe=recipe), source, target)

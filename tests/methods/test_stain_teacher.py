@@ -1,12 +1,20 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy import ndimage
 
 from nuseg.data.histology import STAINS
+from nuseg.data.pixels.images import rescale
 from nuseg.methods import optics
-from nuseg.methods.colour import StainJitter
+from nuseg.methods.colour import Palette, StainJitter
+from nuseg.models.folder import load_model
+from nuseg.plan.config import load_config
+from nuseg.plan.grid import training_for
+from nuseg.specs.catalogue import find_method
 from nuseg.training.domain import Tile
+from nuseg.training.trainer import Trainer
 
 
 def test_jitter_is_nothing_at_no_strength_and_keeps_a_stain_near_its_hue():
@@ -39,7 +47,10 @@ def test_warps_take_every_angle_and_keep_the_scale_within_its_range():
 def test_during_the_warm_up_it_is_its_control(make_trainer, tissue):
     target = [Tile(tile.image) for tile in tissue[1]]
     losses = []
-    for name, settings in ("stain_teacher", {"warm_up": 1.0}), ("source_instances", {}):
+    for name, settings in (
+        ("stain_teacher", {"warm_up": 1.0, "recolour_early": False}),
+        ("source_instances", {}),
+    ):
         trainer = make_trainer(name, settings, target=target, steps=3)
         losses.append([trainer.step()["seg"].item() for _ in range(3)])
     assert losses[0] == losses[1]
@@ -49,7 +60,9 @@ def test_labels_are_made_once_when_the_warm_up_ends_and_find_the_targets_nuclei(
     make_trainer, tissue
 ):
     target = [Tile(tile.image) for tile in tissue[0]]
-    trainer = make_trainer("stain_teacher", {"warm_up": 0.9}, target=target, steps=70)
+    trainer = make_trainer(
+        "stain_teacher", {"warm_up": 0.9, "head_name": "binary"}, target=target, steps=70
+    )
     assert ["pseudo" in trainer.step() for _ in range(64)] == [False] * 63 + [True]
     made = trainer.pseudo_labelled.ids.clone()
     trainer.step()
@@ -65,3 +78,27 @@ def test_labels_are_made_once_when_the_warm_up_ends_and_find_the_targets_nuclei(
 def test_it_waits_for_its_least_steps_however_short_the_training(make_trainer):
     trainer = make_trainer("stain_teacher", {"warm_up": 0.2, "least_warm_up_steps": 3}, steps=5)
     assert ["pseudo" in trainer.step() for _ in range(5)] == [False] * 3 + [True] * 2
+
+
+def test_recolouring_gives_the_other_domains_mean_and_deviation():
+    random, domains = np.random.default_rng(0), []
+    for mean, deviation in ((0.8, 1.1, 0.6), 0.1), ((0.9, 0.7, 1.2), 0.2):
+        density = random.normal(mean, deviation, (400, 400, 3))
+        domains.append(torch.tensor(255 * np.exp(-density).clip(0, 1)).byte().permute(2, 0, 1))
+    first, second = Palette(), Palette()
+    first.fit([domains[0], torch.full_like(domains[0], 250)])  # Glass does not count.
+    second.fit([domains[1]])
+    found = -first.recolour(domains[0][None] / 255, second)[0].log().flatten(1).numpy()
+    np.testing.assert_allclose(found.mean(1), (0.9, 0.7, 1.2), atol=0.03)
+    np.testing.assert_allclose(found.std(1), 0.2, atol=0.02)
+
+
+@pytest.mark.slow
+def test_it_measures_how_much_wider_the_targets_nuclei_are(tissue):
+    general = load_model("general", "cpu")
+    training = training_for(load_config(), find_method("stain_teacher"), 0, {"warm_up": 0.0})
+    training = replace(training, settings=training.settings | {"least_warm_up_steps": 0})
+    target = [Tile(rescale(tile.image, 1.5)) for tile in tissue[1]]
+    trainer = Trainer(training, tissue[1], target, start=general)
+    trainer.step()
+    assert trainer.method.size_ratio.item() == pytest.approx(1.5, rel=0.1)

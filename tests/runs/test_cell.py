@@ -124,10 +124,15 @@ def test_each_rule_chooses_its_snapshot_and_a_tie_goes_to_the_later():
     assert chosen == {"last": 30, "source_val": 20, "oracle": 10}
 
 
+@pytest.mark.slow
 def test_the_demo_has_a_gap_and_the_default_method_closes_much_of_it(cell):
     def iou(method):
-        lines = (cell(method, method, steps=100) / "scores.csv").read_text().splitlines()
-        rows = [row for row in csv.DictReader(lines) if row["selection"] == "last"]
+        """Over two repeats, since so small a network's floor varies much with the seed."""
+        rows = []
+        for repeat in "01":
+            run = cell(method + repeat, method, "--repeat", repeat, steps=100)
+            lines = (run / "scores.csv").read_text().splitlines()
+            rows += [row for row in csv.DictReader(lines) if row["selection"] == "last"]
         return np.mean([float(row["iou"]) for row in rows])
 
     floor, adapted, ceiling = map(iou, ["source_only", "stain_teacher", "target_trained"])

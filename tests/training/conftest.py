@@ -31,7 +31,9 @@ def make_trainer():
 
     def make(method, device="cpu", recipe="demo", seed=0, settings=None, data_seed=1, **changes):
         config = load_config({"recipe": recipe})
-        training = training_for(config, find_method(method), seed, settings)
+        card = find_method(method)
+        settings = {"head_name": card.defaults["head_name"]} | (settings or {})
+        training = training_for(config, card, seed, settings)
         training = replace(training, recipe=replace(training.recipe, **changes))
         return Trainer(training, spotted_tiles(0), spotted_tiles(data_seed), device)
 

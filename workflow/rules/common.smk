@@ -59,7 +59,7 @@ def local_machine():
     """This machine, whose memory and GPUs then limit the jobs, or None if --jobs limits them."""
     if workflow.remote_exec or workflow.resource_settings.nodes is not None:
         return None
-    machine = this_machine(workflow.resource_settings.cores or 1)
+    machine = this_machine(workflow.resource_settings.cores or 1, IN_CONDA)
     for name, amount in {"mem_mb": machine.mem_mb, "gpu": machine.gpus}.items():
         if amount and name not in workflow.global_resources:
             workflow.register_resource(name, amount)
@@ -68,8 +68,7 @@ def local_machine():
 
 def define_nuseg_in_shell():
     """Not a parameter of the rules, since then moving the checkout would retrain everything."""
-    in_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-    functions = shell_functions("python" if in_conda else sys.executable)
+    functions = shell_functions("python" if IN_CONDA else sys.executable)
     # The prefix goes through Snakemake's formatting.
     shell.prefix("set -euo pipefail; " + functions.replace("{", "{{").replace("}", "}}"))
 
@@ -192,6 +191,7 @@ LOGS = LAYOUT.root / "logs"
 RUN = RunFolder(LAYOUT.root / "runs" / "{run}")
 OUTSIDE_RUNS = [name for name, run in JOBS.runs.items() if GRID.cards[run.training.method].outside]
 
+IN_CONDA = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
 MACHINE = local_machine()
 TRAINING = JOBS.training_request.on(MACHINE)
 PREDICTING = SLIDES.request.on(MACHINE)
