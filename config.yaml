@@ -181,7 +181,7 @@ tables:
     - {method: stain_teacher, variant: no_pseudo_labels, label: w/o pseudo-labels, settings: {pseudo_weight: 0}}
     - {method: stain_teacher, variant: no_scale_matching, label: w/o matching the scale, settings: {match_scale: false}}
     - {method: stain_teacher, variant: no_recolouring, label: w/o recolouring, settings: {recolour: false}}
-    - {method: stain_teacher, variant: no_jitter, label: w/o jitter, settings: {stain_strength: 0, light_strength: 0, zoom_strength: 0, enlarged_share: 0}}
+    - {method: stain_teacher, variant: no_jitter, label: w/o stain and scale jitter, settings: {stain_strength: 0, light_strength: 0, zoom_strength: 0, enlarged_share: 0}}
     - {method: stain_teacher, variant: no_offsets, label: w/o offsets, settings: {head_name: binary}}
     - {method: source_instances}
     - {method: stain_teacher}

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.held_out import consep_parts, mean_scores, subset
+from benchmarks.held_out import adaptation_parts, consep_parts, mean_scores, subset
 from nuseg.cli.allocator import keep_freed_memory
 from nuseg.data.samples import DataSet
 from nuseg.data.sets.opening import open_dataset
-from nuseg.data.sets.splits import source_split, split
+from nuseg.data.sets.splits import source_split
 from nuseg.models.devices import default_device
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import training_for
@@ -40,9 +40,8 @@ def main() -> None:
     sources, targets = {}, {"consep": consep_parts(arguments.consep)}
     for name in LABS:
         dataset = open_dataset(name)
-        parts = split(dataset, 0)
         sources[name] = subset(dataset, source_split(dataset, "patient").train)
-        targets[name] = subset(dataset, parts.train), subset(dataset, parts.scored_validation)
+        targets[name] = adaptation_parts(name)
 
     @cache
     def trained(source: str, target: str | None, method: str, seed: int):

@@ -6,10 +6,11 @@ from pathlib import Path
 from statistics import fmean
 
 from nuseg.data.labels.reading import read_labels
-from nuseg.data.pixels.images import read_image
+from nuseg.data.pixels.images import read_image, rescale
 from nuseg.data.pixels.slides import Picture
 from nuseg.data.samples import DataSet
 from nuseg.data.sets.opening import open_dataset
+from nuseg.data.sets.splits import split
 from nuseg.inference.segmentation import number_nuclei
 from nuseg.models.model import Model
 from nuseg.scoring.metrics import iou, score_instances
@@ -27,12 +28,30 @@ def consep_parts(folder: Path) -> tuple[DataSet, DataSet]:
     return subset(dataset, names - held_out), subset(dataset, held_out)
 
 
+def adaptation_parts(name: str) -> tuple[DataSet, DataSet]:
+    """A built-in set's images to adapt to in the first repeat, and its validation patients."""
+    dataset = open_dataset(name)
+    parts = split(dataset, 0)
+    return subset(dataset, parts.train), subset(dataset, parts.scored_validation)
+
+
 def labelled_pictures(dataset: DataSet) -> list:
     """Each image as a Picture, with its true nuclei."""
     images = [read_image(sample.image) for sample in dataset.samples]
     return [
         (Picture(image, sample.mpp), read_labels(sample.mask, image.shape))
         for image, sample in zip(images, dataset.samples, strict=True)
+    ]
+
+
+def coarser(pairs: list, factor: float) -> list:
+    """`labelled_pictures` as a scanner with pixels `factor` times as wide would give them."""
+    return [
+        (
+            Picture(rescale(picture.pixels, 1 / factor), picture.mpp * factor),
+            rescale(truth, 1 / factor, labels=True),
+        )
+        for picture, truth in pairs
     ]
 
 

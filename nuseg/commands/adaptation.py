@@ -72,7 +72,9 @@ def train(
         start = load_model(start_folder, device) if start_folder else None
         origin = describe(start_folder) if start_folder else None
         training = _training(config, find_method(card.trained_as or method), seed, settings, origin)
-        sources, target_set = open_inputs(card, names, target, mpp, ignore_target_labels, start)
+        sources, target_set = open_inputs(
+            card, names, target, mpp, ignore_target_labels, start, device
+        )
         supervised = [target_set] if card.trained_as and target_set else sources
         trained = train_model(
             training,

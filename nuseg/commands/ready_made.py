@@ -16,8 +16,8 @@ from nuseg.specs.catalogue import find_method
 from nuseg.support.atomic import write_text
 from nuseg.training.trained import train_model
 
-# Each set's share of the crops, and the pixel size that it is taken to have. NuInsSeg states none,
-# and at this one its nuclei are as wide as those of a 40x scan.
+# Each set's weight among the crops, and the pixel size that it is taken to have. NuInsSeg states
+# none, and at this one its nuclei are as wide as those of a 40x scan.
 SOURCES = {"nuinsseg": (0.58, 0.14), "tnbc": (0.3, 0.25), "dsb": (0.12, 0.25)}
 METHOD, SETTINGS = "source_instances", {"zoom_strength": 0.4, "most_blur": 1.4, "grey_share": 0.05}
 # In place of those of the recipe `fast`.

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import orjson
 import tifffile
 
+from nuseg.commands.drafts import draft_of
+from nuseg.commands.pixel_sizes import with_pixel_sizes
 from nuseg.data.pixels.appearance import appearance_of, require_suitable
 from nuseg.data.pixels.slides import Box, Picture
 from nuseg.data.pixels.tissue import open_raster, tissue_boxes
@@ -18,8 +18,6 @@ from nuseg.data.samples import Sample, evenly_spread
 from nuseg.errors import NusegError
 from nuseg.inference.field_choice import Reading, choose_fields, read_field
 from nuseg.inference.inputs import find_inputs
-from nuseg.inference.outlines import trace
-from nuseg.inference.scale import with_pixel_sizes
 from nuseg.inference.segmentation import number_nuclei, opened
 from nuseg.models.folder import PathLike
 from nuseg.models.model import Model
@@ -54,16 +52,20 @@ def suggest(
     Each has the model's outlines and a region around them, to be corrected in QuPath and then
     learnt by `train(from_model=model, target=out)`. `mpp` overrides every input's pixel size.
     """
-    out = Path(out).expanduser()
+    out = Path(out).expanduser().resolve()
     if not 1 <= count <= MOST_FIELDS:
         raise NusegError(f"Cannot suggest {count} fields. Give a --count from 1 to {MOST_FIELDS}.")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise NusegError(f"{out} exists, and may hold your corrections. Give --out a new folder.")
+    if out == Path.cwd():
+        raise NusegError("--out is the working folder. Name a folder in it, such as --out fields.")
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     samples = evenly_spread(find_inputs([Path(path) for path in paths], out, mpp), CANDIDATES)
 
     with opened(model) as ready:
-        samples = with_pixel_sizes(ready, [replace(s, mpp=mpp or s.mpp) for s in samples])
+        samples = (
+            [replace(s, mpp=mpp) for s in samples] if mpp else with_pixel_sizes(ready, samples)
+        )
         found = list(_candidates(ready, samples, quiet))
         if not found:
             raise NusegError("Found only blank glass. Give images or slides of stained tissue.")
@@ -108,29 +110,7 @@ def _write_data_set(model: Model, fields: list[Field], folder: Path) -> None:
             resolution=(1e4 / picture.mpp,) * 2 if picture.mpp else None,
             resolutionunit="centimeter" if picture.mpp else None,
         )
-        (folder / "masks" / f"{name}.geojson").write_bytes(_draft(number_nuclei(model, picture)))
+        (folder / "masks" / f"{name}.geojson").write_bytes(draft_of(number_nuclei(model, picture)))
         origin = as_text(str(field.sample.image.absolute()))
         rows.append([f"{name}.tif", picture.mpp or "", origin, *field.box[:2]])
     (folder / "samples.csv").write_text(csv_text(rows), "utf-8", "backslashreplace")
-
-
-def _draft(labels: np.ndarray) -> bytes:
-    """The nuclei as annotations, which unlike detections can be edited, inside a locked region."""
-    height, width = labels.shape
-    border = np.array([[0, 0], [width, 0], [width, height], [0, height], [0, 0]])
-    region: dict[str, Any] = {
-        "classification": {"name": "Region*", "color": [0, 0, 180]},
-        "isLocked": True,
-    }
-    nucleus: dict[str, Any] = {"classification": {"name": "Nucleus", "color": [0, 200, 0]}}
-    shapes = [([border], region), *((rings, nucleus) for rings in trace(labels).polygons())]
-    features = [
-        {
-            "type": "Feature",
-            "geometry": {"type": "Polygon", "coordinates": rings},
-            "properties": {"objectType": "annotation", **properties},
-        }
-        for rings, properties in shapes
-    ]
-    collection = {"type": "FeatureCollection", "features": features}
-    return orjson.dumps(collection, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -1,21 +1,24 @@
 """Opening the data that `train` is given, and refusing what cannot work before it starts."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
+from nuseg.commands.drafts import is_untouched_draft
+from nuseg.commands.pixel_sizes import with_pixel_sizes
 from nuseg.data.checks.checking import require_sound
 from nuseg.data.pixels.appearance import Appearance, appearance_of, doubt_about, require_suitable
 from nuseg.data.pixels.tissue import open_raster
 from nuseg.data.samples import DataSet, Sample, evenly_spread
 from nuseg.data.sets.opening import open_dataset, with_pixel_size
 from nuseg.errors import NusegError
-from nuseg.inference.scale import with_pixel_sizes
+from nuseg.inference.scale import ready_made_model
 from nuseg.models.model import Model
 from nuseg.specs.catalogue import Card
-from nuseg.support.phrases import counted
+from nuseg.support.phrases import some
 from nuseg.training.tiles import mention_unknown_pixel_sizes, pixel_size
 
 log = logging.getLogger(__name__)
@@ -30,6 +33,7 @@ def open_inputs(
     mpp: float | None,
     ignore_target_labels: bool,
     start: Model | None,
+    device: torch.device,
 ) -> tuple[list[DataSet], DataSet | None]:
     """The sources, and the target with just those masks that the method is to use."""
     if ignore_target_labels and (card.trained_as or card.target_labels == "required"):
@@ -45,9 +49,9 @@ def open_inputs(
     if not source_names and not start and not card.trained_as:
         raise NusegError("Give labelled data with --source, or start --from general.")
 
-    sources, target = [open_dataset(name) for name in source_names], None
+    sources, target = [_less_drafts(open_dataset(name)) for name in source_names], None
     if target_name is not None:
-        target = with_pixel_size(open_dataset(target_name), mpp)
+        target = _less_drafts(with_pixel_size(open_dataset(target_name), mpp))
         if ignore_target_labels or card.target_labels == "never":
             target = replace(target, samples=tuple(replace(s, mask=None) for s in target.samples))
     targets = [target] if target else []
@@ -61,8 +65,10 @@ def open_inputs(
             )
     if target:
         _require_learnable(target, sources, start)
-    if target and start:
-        target = _at_estimated_scale(target, start)
+    if target and not mpp and (start or pixel_size(sources)):
+        # Images are learnt at the scale at which they will be predicted.
+        samples = with_pixel_sizes(start or ready_made_model(device), target.samples)
+        target = replace(target, samples=tuple(samples))
         targets = [target]
 
     model_mpp = start.mpp if start else pixel_size(sources) or pixel_size(targets)
@@ -88,13 +94,17 @@ def _require_learnable(target: DataSet, sources: list[DataSet], start: Model | N
                 log.warning("%s", doubt)
 
 
-def _at_estimated_scale(target: DataSet, model: Model) -> DataSet:
-    """Images without a pixel size are learnt at the scale at which they will be predicted."""
-    samples = with_pixel_sizes(model, target.samples)
-    sizes = Counter(new.mpp for new, old in zip(samples, target.samples, strict=True) if new != old)
-    for mpp, count in sizes.items():
-        log.info("Estimated a pixel size of %g µm for %s.", mpp, counted(count, "image"))
-    return replace(target, samples=tuple(samples))
+def _less_drafts(dataset: DataSet) -> DataSet:
+    """What `suggest` wrote and nobody corrected is a model's guess, and no label."""
+    drafts = {s.mask for s in dataset.samples if s.mask and is_untouched_draft(s.mask)}
+    if drafts:
+        log.warning(
+            "Not learning from drafts that nobody has corrected: %s. Save your corrections over "
+            "them. Until then their images count as unlabelled.",
+            some(sorted(map(str, drafts)), 3),
+        )
+    samples = (replace(s, mask=None) if s.mask in drafts else s for s in dataset.samples)
+    return replace(dataset, samples=tuple(samples))
 
 
 def _labelled(datasets: Sequence[DataSet]) -> list[Sample]:

@@ -6,16 +6,15 @@ a 10x one, which is all that a model needs, and they show when a stated size is 
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from nuseg.data.histology import USUAL_MPP
-from nuseg.data.pixels.appearance import appearance_of, require_suitable
-from nuseg.data.pixels.images import is_slide
+from nuseg.data.pixels.appearance import Appearance, appearance_of, require_suitable
 from nuseg.data.pixels.slides import Raster
 from nuseg.data.pixels.tissue import open_raster, tissue_boxes
 from nuseg.data.samples import Sample, evenly_spread
@@ -23,6 +22,7 @@ from nuseg.errors import NusegError
 from nuseg.inference.nucleus_width import Widths, glance, measure_closely
 from nuseg.inference.tiling import Tiling
 from nuseg.inference.tissue_map import SQUARE
+from nuseg.models.folder import GENERAL_FOLDER, load_model
 from nuseg.models.model import Model
 
 FIELD_SIDE, MOST_FIELDS, MOST_POOLED_IMAGES = 256, 6, 12
@@ -84,27 +84,22 @@ def folder_widths(model: Model, samples: Sequence[Sample]) -> Callable[[Path], W
     return cache(lambda folder: _measured(model, first_fields(folder), enough=10**6))
 
 
-def with_pixel_sizes(model: Model, samples: Sequence[Sample]) -> list[Sample]:
-    """The samples, with an estimate for each image that states no pixel size."""
-    of_folder, scaled = folder_widths(model, samples), []
-    for sample in samples:
-        if model.mpp and not sample.mpp and not is_slide(sample.image):
-            with open_raster(sample.image) as raster:
-                mpp = estimate_pixel_size(model, raster, partial(of_folder, sample.image.parent))
-            sample = replace(sample, mpp=mpp)
-        scaled.append(sample)
-    return scaled
-
-
 def check_pixel_size(tiling: Tiling) -> str | None:
+    """`doubt_about_size`, by the tissue that is about to be predicted."""
+    return doubt_about_size(tiling.model, tiling.raster, _fields_to_predict(tiling))
+
+
+def doubt_about_size(
+    model: Model, raster: Raster, fields: Iterator[np.ndarray] | None = None
+) -> str | None:
     """Refuse a stated pixel size that the nuclei contradict, and return any lesser doubt."""
-    model, name, mpp = tiling.model, tiling.raster.name, tiling.raster.mpp
+    name, mpp = raster.name, raster.mpp
     if not mpp or not model.mpp:
         return None
-    widths, fields = glance(model, _fields_to_predict(tiling), FEWEST_NUCLEI)
+    widths, seen = glance(model, fields or _fields(raster), FEWEST_NUCLEI)
     if widths.count and USUAL_WIDTHS_UM[0] <= widths.pixels * mpp <= USUAL_WIDTHS_UM[1]:
         return None
-    widths = measure_closely(model, fields, widths)
+    widths = _measured(model, iter(seen), FEWEST_NUCLEI, closely=True)
     microns = widths.pixels * mpp
     finding = f"At its stated pixel size of {mpp:.3g} µm, its nuclei are {microns:.1f} µm across"
     if widths.count < FEWEST_NUCLEI:
@@ -114,10 +109,20 @@ def check_pixel_size(tiling: Tiling) -> str | None:
     return f"{finding}, which is very small. Check it." if microns < CLEARLY_NARROW_UM else None
 
 
-def _measured(model: Model, fields: Iterator[np.ndarray], enough: int) -> Widths:
+def _measured(
+    model: Model, fields: Iterator[np.ndarray], enough: int, closely: bool = False
+) -> Widths:
+    # A weak model's fragments would pass for small nuclei, so the ready-made one measures all H&E.
+    if model.appearances == (Appearance.H_AND_E,):
+        model = ready_made_model(model.standardise.mean.device)
     widths, seen = glance(model, fields, enough)
     is_plain = widths.pixels * USUAL_MPP >= CLEARLY_WIDE_UM and widths.confidence > LEAST_CONFIDENCE
-    return widths if is_plain else measure_closely(model, seen, widths)
+    return widths if is_plain and not closely else measure_closely(model, seen, widths)
+
+
+@cache
+def ready_made_model(device: torch.device) -> Model:
+    return load_model(GENERAL_FOLDER, device)
 
 
 def _fitting(widths: Widths, least_um: float, too_narrow_um: float) -> float | None:

@@ -32,10 +32,19 @@ def build_method(
     """The segmenter is built first, so that one seed starts it alike in every method."""
     kind, settings = method_class(name), settings or {}
     head = find_head(settings.get("head_name", kind.head_name))
+    if head.name != kind.head_name and not _chooses_its_head(kind):
+        raise NusegError(
+            f"The losses of method '{name}' are for the {kind.head_name} head. Leave out "
+            "head_name, or choose a method that declares it, such as source_instances."
+        )
     segmenter = build_segmenter(backbone, len(head.outputs), blank, head.logits)
     method = kind(segmenter, auxiliary_width, **settings)
     _require_as_declared(method, find_method(name), settings)
     return method
+
+
+def _chooses_its_head(kind: type[Method]) -> bool:
+    return any("head_name" in vars(parent) for parent in kind.__mro__ if parent is not Method)
 
 
 def _require_as_declared(method: Method, card: Card, settings: dict[str, Any]) -> None:

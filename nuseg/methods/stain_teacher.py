@@ -106,9 +106,12 @@ class StainTeacher(SourceInstances):
     def consensus(self, rgb: Tensor) -> Tensor:
         """The mean of the teacher's outputs for five views of an image (1, 3, H, W)."""
         scale, jitter = 1 / self.size_ratio.item(), self.stain_strength
+        like_source = (
+            self.target_palette.recolour(rgb, self.source_palette) if self.recolour else rgb
+        )
         views = [
             (rgb, 1.0),
-            (self.target_palette.recolour(rgb, self.source_palette), scale),
+            (like_source, scale),
             *((self.jitter(rgb, jitter), scale * zoom) for zoom in (1, 0.75, 1.33)),
         ]
         mean = torch.stack([self.outputs(*view) for view in views]).mean(0)

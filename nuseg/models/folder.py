@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 WEIGHTS_FILE = "weights.safetensors"
 GENERAL = "general"
+GENERAL_FOLDER = Path(__file__).with_name(GENERAL)
 # No trained network ends in so many zeros, but a copy that was cut off on a full disk does.
 _ZEROED_TAIL = bytes(1024)
 
@@ -72,7 +73,7 @@ def model_folder(model: PathLike) -> Path:
             log.warning("Using the model in %s, not the ready-made one.", folder.absolute())
         return folder
     if str(folder).lower() == GENERAL:
-        return Path(__file__).with_name(GENERAL)
+        return GENERAL_FOLDER
     raise NusegError(
         f"{model} is not a model: it has no {DESCRIPTION_FILE}. "
         f"Give the folder that `nuseg train --out` wrote, or '{GENERAL}' for the ready-made model."

@@ -46,6 +46,8 @@ def fit(
 
     with Reporter(inputs=1) as progress, ExitStack() as stack:
         board = stack.enter_context(closing(TensorBoardLog(curves))) if curves else None
+        if board:
+            board.catch_up(history)
         progress.begin(title, steps - trainer.steps_done)
         while trainer.steps_done < steps:
             history.record(trainer.step())

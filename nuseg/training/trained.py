@@ -66,9 +66,10 @@ def train_model(
 ) -> Trained:
     """Learn the labels of `sources` and adapt to `target`, of which only the given masks are read.
 
-    Crops come from each source in proportion to `shares`, by default equally. Training goes on
-    from `start`, at its pixel size, if that is given. Otherwise the pixel size is `mpp`, or the
-    sources' own. The folder `work` holds the snapshots, and checkpoints to resume from.
+    Crops come from each source in proportion to `shares`, by default equally, before a method's
+    preference for crowded ones. Training goes on from `start`, at its pixel size, if that is given.
+    Otherwise the pixel size is `mpp`, or the sources' own. The folder `work` holds the snapshots,
+    and checkpoints to resume from.
     """
     recipe, targets = training.recipe, [target] if target else []
     mpp = start.mpp if start else mpp or pixel_size(sources) or pixel_size(targets)

@@ -1,6 +1,7 @@
 """One training step, the same for every method."""
 
 import copy
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,8 @@ from nuseg.training.crops import CropStream
 from nuseg.training.domain import Domain, Tile
 from nuseg.training.pseudo_labels import windows_to_label
 from nuseg.training.replay import Replayer
+
+log = logging.getLogger(__name__)
 
 RISING_SHARE = 0.1
 CALIBRATION_BATCHES = 100
@@ -62,6 +65,11 @@ class Trainer:
         # With no true labels, there is nothing to warm up on.
         has_labels = self._streams.keys() & {"source", "labelled_target"}
         self._warm_up_steps = math.ceil(warm_up) if has_labels else 0
+        if self.pseudo_labelled and self._warm_up_steps >= recipe.steps:
+            log.warning(
+                "All %d steps are warm-up, so nothing is learnt from the unlabelled images.",
+                recipe.steps,
+            )
         self.steps_done = 0
         self._position = torch.zeros(1, dtype=torch.int64, device=self.device)
         self._replayer = Replayer(self._update) if self.device.type == "cuda" else None

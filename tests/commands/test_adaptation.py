@@ -112,6 +112,7 @@ def test_nothing_is_overwritten_unasked_and_other_files_never(train, tmp_path):
         ({"method": "nuseg_ssda"}, "needs masks for some target images"),
         ({"method": "stain_teecher"}, "Did you mean 'stain_teacher'"),
         ({"target": "partly", "method": "joint", "ignore_target_labels": True}, "Leave out"),
+        ({"method": "fda", "settings": {"head_name": "offsets"}}, "are for the binary head"),
         ({"mpp": 352.8}, "352.8|353"),
     ],
 )

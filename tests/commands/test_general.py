@@ -1,6 +1,7 @@
 """The ready-made model, and correcting its outlines to get one's own."""
 
 import json
+import re
 from itertools import islice
 
 import cv2
@@ -10,8 +11,10 @@ import shapely
 from PIL import Image
 
 import nuseg
-from nuseg.data.labels.labelled_parts import labelled_parts
+from nuseg.commands.pixel_sizes import with_pixel_sizes
+from nuseg.data.labels.labelled_parts import is_labelled_in_part, labelled_parts
 from nuseg.data.pixels.images import read_image
+from nuseg.data.samples import Sample
 from nuseg.data.sets.demo import generate
 from nuseg.data.sets.opening import open_dataset
 from nuseg.models.folder import describe, model_folder
@@ -89,6 +92,46 @@ def test_suggested_fields_are_a_data_set_of_the_models_own_outlines(general, ima
         assert {feature["properties"]["objectType"] for feature in features} == {"annotation"}
         assert features[0]["properties"]["classification"]["name"] == "Region*"
         assert shapely.is_valid([shapely.geometry.shape(f["geometry"]) for f in features]).all()
+
+
+def test_only_drafts_that_were_corrected_are_learnt(general, images, tmp_path, caplog):
+    nuseg.suggest(general, images, tmp_path / "fields")
+    corrected = tmp_path / "fields/masks/field1.geojson"
+    collection = json.loads(corrected.read_text())
+    del collection["features"][-1]
+    corrected.write_text(json.dumps(collection, separators=(",", ":")))
+    nuseg.train(target=tmp_path / "fields", out=tmp_path / "model", from_model="general", steps=1)
+    assert describe(tmp_path / "model").data["target_masks"] == 1
+    assert re.search(r"nobody has corrected: \S*field2\.geojson\.", caplog.text)
+    assert not is_labelled_in_part(open_dataset(tmp_path / "fields").samples[0])
+
+
+def test_suggest_and_train_refuse_a_pixel_size_that_the_nuclei_contradict(images, tmp_path):
+    rows = "".join(f"{file.name},0.05\n" for file in images.iterdir())
+    (images / "samples.csv").write_text(f"image,mpp\n{rows}")
+    with pytest.raises(nuseg.NusegError, match="wrong pixel size"):
+        nuseg.suggest("general", images, tmp_path / "fields")
+    with pytest.raises(nuseg.NusegError, match="wrong pixel size"):
+        nuseg.train(target=images, out=tmp_path / "model", from_model="general")
+
+
+def test_each_image_is_learnt_at_its_estimated_size_unless_the_model_cannot_judge(
+    general, tissue, tmp_path
+):
+    scan = np.vstack([np.hstack([image for image, _ in tissue[row::2]]) for row in range(2)])
+    glowing = (np.hstack([ids for _, ids in tissue]) > 0)[..., None] * np.uint8([0, 0, 200])
+    pictures = {"40x": scan, "20x": scan[::2, ::2], "glowing": glowing}
+    samples = [Sample(name, tmp_path / f"{name}.png") for name in pictures]
+    for sample in samples:
+        Image.fromarray(pictures[sample.name]).save(sample.image)
+    assert [sample.mpp for sample in with_pixel_sizes(general, samples)] == [0.25, 0.5, None]
+
+
+def test_suggest_refuses_the_working_folder(general, images, tmp_path, monkeypatch):
+    (tmp_path / "empty").mkdir()
+    monkeypatch.chdir(tmp_path / "empty")
+    with pytest.raises(nuseg.NusegError, match="working folder"):
+        nuseg.suggest(general, images, ".")
 
 
 def test_suggest_never_replaces_corrections(general, images, tmp_path):

@@ -75,8 +75,9 @@ def test_labels_are_made_once_when_the_warm_up_ends_and_find_the_targets_nuclei(
         assert (found & truth).sum() > 0.6 * (found | truth).sum()
 
 
-def test_it_waits_for_its_least_steps_however_short_the_training(make_trainer):
-    trainer = make_trainer("stain_teacher", {"warm_up": 0.2, "least_warm_up_steps": 3}, steps=5)
+def test_it_waits_for_its_least_steps_however_short_the_training(make_trainer, tissue):
+    settings, target = {"warm_up": 0.2, "least_warm_up_steps": 3}, [Tile(tissue[1][0].image)]
+    trainer = make_trainer("stain_teacher", settings, target=target, steps=5)
     assert ["pseudo" in trainer.step() for _ in range(5)] == [False] * 3 + [True] * 2
 
 

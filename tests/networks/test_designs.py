@@ -91,7 +91,8 @@ def test_sobel_is_scipys():
 def test_each_latent_comes_from_its_own_tile(monkeypatch):
     monkeypatch.setenv("NUSEG_PRECISION", "float32")
     vae, features = EdgeVAE(5, 2, 16), torch.randn(2, 5, 16, 24)
-    of_all, of_one = vae.encode(features, 2, 3)[0], vae.encode(features[1:, :, :8, 16:], 1, 1)[0]
+    of_all, _ = vae.encode(features, 2, 3, learn=False)
+    of_one, _ = vae.encode(features[1:, :, :8, 16:], 1, 1, learn=False)
     torch.testing.assert_close(of_all[1:, :, :1, 2:], of_one)
 
 

@@ -84,7 +84,7 @@ def test_scores_repeat_exactly_and_are_those_of_the_saved_model(cell, prepared):
     assert len(rows) == 3 * len(last)
     model = load_model(first / "trained" / "model")
     for name, iou in last.items():
-        found = segment(model, read_image(prepared / "demo_b" / "images" / f"{name}.tif")) > 0
+        found = segment(model, read_image(prepared / "demo_b" / "images" / f"{name}.tif"), 0.25) > 0
         truth = read_labels(prepared / "demo_b" / "masks" / f"{name}.tif") > 0
         assert 0 < iou == pytest.approx((found & truth).sum() / (found | truth).sum(), abs=1e-6)
 

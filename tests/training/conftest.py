@@ -35,6 +35,7 @@ def make_trainer():
         settings = {"head_name": card.defaults["head_name"]} | (settings or {})
         training = training_for(config, card, seed, settings)
         training = replace(training, recipe=replace(training.recipe, **changes))
-        return Trainer(training, spotted_tiles(0), spotted_tiles(data_seed), device)
+        *labelled, last = spotted_tiles(data_seed)
+        return Trainer(training, spotted_tiles(0), [*labelled, replace(last, labels=None)], device)
 
     return make

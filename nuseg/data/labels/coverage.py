@@ -43,6 +43,8 @@ def settle(
         verdict = _is_finished(frame, everything, found.ignored, raster)
         regions = None if verdict else []
         everything = replace(everything, is_doubtful=verdict is None)
+    if regions and _cover_all(regions, size):
+        regions = None
     if not regions and not found.ignored:
         return replace(everything, regions=regions)
 
@@ -79,6 +81,12 @@ def _is_finished(
     ]
     enough = sum(map(np.count_nonzero, reached)) > _LEAST_REACHED * sum(map(len, reached))
     return region.claim is Claim.IMPLIED or enough or None
+
+
+def _cover_all(regions: list[Outline], size: Size) -> bool:
+    import shapely
+
+    return shapely.union_all(list(map(geometry_of, regions))).covers(shapely.box(0, 0, *size))
 
 
 def _judging_size(labels: Labels) -> Size:

@@ -75,9 +75,13 @@ def appearance_of(raster: Raster) -> Appearance:
     return _stain(pixels[pixels.max(axis=1) > _LEAST_CONTRAST])  # Less any black surround.
 
 
+def is_unsuitable(found: Appearance, known: Collection[Appearance]) -> bool:
+    """Whether a model that was trained on `known` would surely get it wrong."""
+    return _is_new(found, known) and _is_sure(found, known)
+
+
 def require_suitable(name: str, found: Appearance, known: Collection[Appearance]) -> None:
-    """Refuse what a model that was trained on `known` would surely get wrong."""
-    if _is_new(found, known) and _is_sure(found, known):
+    if is_unsuitable(found, known):
         raise NusegError(_mismatch(name, found, known))
 
 

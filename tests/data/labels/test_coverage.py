@@ -83,11 +83,11 @@ def test_the_benchmarks_copy_keeps_what_is_unlabelled(scene, tmp_path):
     scene.outline(*finished(scene))
     prepare(str(scene.root), tmp_path / "copy", "mine")
     (copy,) = open_dataset(tmp_path / "copy").samples
-    expected = np.kron(np.where(CORNER, scene.ids > 0, -1), np.ones((2, 2)))
+    expected = np.where(CORNER, scene.ids > 0, -1)
     np.testing.assert_array_equal(read_labels(copy.mask).clip(max=1), expected)
     assert is_labelled_in_part(copy)
     ((_, ids),) = labelled_parts(copy, 0.25)
-    np.testing.assert_array_equal(ids.clip(max=1), expected[:256, :256])
+    np.testing.assert_array_equal(ids.clip(max=1), np.kron(expected, np.ones((2, 2)))[:256, :256])
 
 
 @images_and_slides

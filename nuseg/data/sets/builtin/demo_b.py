@@ -6,7 +6,7 @@ from nuseg.data.sets.generated_tissue import Lab
 DATA_SET = GeneratedSet(
     number=1,
     lab=Lab(
-        haematoxylin=(0.5, 0.63, 0.36),
+        haematoxylin=(0.4, 0.5, 0.29),
         eosin=(0.1, 0.4, 0.26),
         glass=(240, 234, 230),
         cytoplasm_haematoxylin=0.23,
