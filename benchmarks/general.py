@@ -65,7 +65,7 @@ def by_size(model: Model, pairs: list) -> pd.DataFrame:
 
 def estimates(model: Model, pairs: list, together: bool) -> dict[str, int]:
     """What becomes of each picture without its pixel size, alone or in a folder of them all."""
-    outcomes = Counter(right=0, asks=0, wrong=0)
+    outcomes = Counter(right=0, asks=0, too_few_nuclei=0, wrong=0)
     with tempfile.TemporaryDirectory() as folder:
         samples = [Sample(str(place), Path(folder, f"{place}.tif")) for place in range(len(pairs))]
         for sample, (picture, _) in zip(samples, pairs, strict=True):
@@ -73,8 +73,9 @@ def estimates(model: Model, pairs: list, together: bool) -> dict[str, int]:
         of_folder = partial(folder_widths(model, samples if together else []), Path(folder))
         for picture, _ in pairs:
             try:
-                mpp = estimate_pixel_size(model, Picture(picture.pixels), of_folder) or model.mpp
-                outcomes["right" if mpp == picture.mpp else "wrong"] += 1
+                mpp = estimate_pixel_size(model, Picture(picture.pixels), of_folder)
+                is_right = (mpp or model.mpp) == picture.mpp
+                outcomes["right" if is_right else "wrong" if mpp else "too_few_nuclei"] += 1
             except nuseg.NusegError:
                 outcomes["asks"] += 1
     return dict(outcomes)
@@ -110,7 +111,7 @@ def main() -> None:
         for factor in (1, 2, 4)
         for place, together in (("alone", False), ("in a folder", True))
     }
-    print(pd.DataFrame(outcomes).T.to_string())
+    print(pd.DataFrame(outcomes).T.groupby(level=[1, 2], sort=False).sum().to_string())
 
 
 if __name__ == "__main__":

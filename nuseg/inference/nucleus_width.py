@@ -12,7 +12,7 @@ from nuseg.models.model import Model
 
 # A model merges nuclei that are far too small for it. Enlarged, this many times as many show,
 # and they are under this many pixels across.
-MERGED_COUNT_RATIO, MERGED_WIDTH = 2.5, 12
+MERGED_COUNT_RATIO, MERGED_WIDTH = 2.5, 9
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ a 10x one, which is all that a model needs, and they show when a stated size is 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -26,10 +26,10 @@ from nuseg.models.folder import GENERAL_FOLDER, load_model
 from nuseg.models.model import Model
 
 FIELD_SIDE, MOST_FIELDS, MOST_POOLED_IMAGES = 256, 6, 12
-FEWEST_NUCLEI, ENOUGH_NUCLEI = 12, 30
+FEWEST_NUCLEI, ENOUGH_NUCLEI, PLENTY_OF_NUCLEI = 12, 30, 200
 # Typical widths in µm are about 6, and seldom under 4.2 or over 8. So a pixel size fits if it puts
 # the width above the first of these, and half of it does not if that puts it below the second.
-LEAST_WIDTH_UM, TOO_NARROW_UM = 4.1, 3.8
+LEAST_WIDTH_UM, TOO_NARROW_UM = 4.0, 3.7
 # Beyond these, one image decides for itself, whatever the rest of its folder is.
 CLEARLY_WIDE_UM, CLEARLY_NARROW_UM = 5.0, 3.3
 # A model that is less sure than this may be merging nuclei that are too small for it.
@@ -62,7 +62,11 @@ def estimate_pixel_size(
     widths = max(own, of_folder(), key=lambda found: found.count)
     if widths.count < FEWEST_NUCLEI:
         return None
-    if mpp := _fitting(widths, LEAST_WIDTH_UM, TOO_NARROW_UM):
+    mpp = _fitting(widths, LEAST_WIDTH_UM, TOO_NARROW_UM)
+    # It may be the one 20x scan in a folder of 40x.
+    if mpp and own.count >= ENOUGH_NUCLEI and own.pixels * mpp <= TOO_NARROW_UM:
+        widths = own
+    elif mpp:
         return mpp
     raise NusegError(
         f"{raster.name} states no pixel size, and nuclei {widths.pixels:.0f} pixels across leave "
@@ -99,7 +103,8 @@ def doubt_about_size(
     widths, seen = glance(model, fields or _fields(raster), FEWEST_NUCLEI)
     if widths.count and USUAL_WIDTHS_UM[0] <= widths.pixels * mpp <= USUAL_WIDTHS_UM[1]:
         return None
-    widths = _measured(model, iter(seen), FEWEST_NUCLEI, closely=True)
+    judge = _judge(model)
+    widths = measure_closely(judge, seen, glance(judge, seen, FEWEST_NUCLEI)[0])
     microns = widths.pixels * mpp
     finding = f"At its stated pixel size of {mpp:.3g} µm, its nuclei are {microns:.1f} µm across"
     if widths.count < FEWEST_NUCLEI:
@@ -109,15 +114,20 @@ def doubt_about_size(
     return f"{finding}, which is very small. Check it." if microns < CLEARLY_NARROW_UM else None
 
 
-def _measured(
-    model: Model, fields: Iterator[np.ndarray], enough: int, closely: bool = False
-) -> Widths:
-    # A weak model's fragments would pass for small nuclei, so the ready-made one measures all H&E.
-    if model.appearances == (Appearance.H_AND_E,):
-        model = ready_made_model(model.standardise.mean.device)
-    widths, seen = glance(model, fields, enough)
-    is_plain = widths.pixels * USUAL_MPP >= CLEARLY_WIDE_UM and widths.confidence > LEAST_CONFIDENCE
-    return widths if is_plain and not closely else measure_closely(model, seen, widths)
+def _measured(model: Model, fields: Iterator[np.ndarray], enough: int) -> Widths:
+    judge = _judge(model)
+    widths, seen = glance(judge, fields, enough)
+    if widths.pixels * USUAL_MPP >= CLEARLY_WIDE_UM and widths.confidence > LEAST_CONFIDENCE:
+        return widths
+    # A single field may hold nothing but lymphocytes.
+    widths, seen = glance(judge, chain(seen, fields), max(enough, PLENTY_OF_NUCLEI))
+    return measure_closely(judge, seen, widths)
+
+
+def _judge(model: Model) -> Model:
+    """A weak model's fragments would pass for small nuclei, so the ready-made one measures H&E."""
+    is_of_h_and_e = model.appearances == (Appearance.H_AND_E,)
+    return ready_made_model(model.standardise.mean.device) if is_of_h_and_e else model
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import shapely
 from PIL import Image
+from skimage.segmentation import expand_labels
 
 import nuseg
 from nuseg.commands.pixel_sizes import with_pixel_sizes
@@ -148,6 +149,8 @@ def test_two_labelled_images_improve_it_offline_with_one_training(
 ):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
+    # This lab draws its outlines two pixels further out than the model does.
+    tissue = [(image, expand_labels(ids, 2)) for image, ids in tissue]
     (tmp_path / "masks").mkdir()
     for number, (_, ids) in enumerate(tissue):
         if number < 2:
@@ -159,7 +162,7 @@ def test_two_labelled_images_improve_it_offline_with_one_training(
     out = tmp_path.with_name(f"{tmp_path.name} model")
     model = nuseg.train(target=tmp_path, out=out, from_model="general", steps=40)
     assert len(steps) == 40
-    assert mean_pq(model, tissue[2:]) > mean_pq(general, tissue[2:]) + 0.02
+    assert mean_pq(model, tissue[2:]) > mean_pq(general, tissue[2:]) + 0.05
     assert describe(out).data["started_from"]["data"] == describe(model_folder("general")).data
     assert "source_instances" in (out / "adaptation.html").read_text()
 

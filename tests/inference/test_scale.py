@@ -61,7 +61,7 @@ def test_an_image_with_few_nuclei_follows_its_folder(general, scan, tmp_path):
 
 @pytest.mark.parametrize(
     ("pixels", "mpp"),
-    [(60, 0.25), (17, 0.25), (16, None), (15, 0.5), (9, 0.5), (6, 1.0), (3, None)],
+    [(60, 0.25), (17, 0.25), (15.5, None), (14, 0.5), (9, 0.5), (6, 1.0), (3, None)],
 )
 def test_between_two_magnifications_it_asks(general, scan, monkeypatch, pixels, mpp):
     monkeypatch.setattr(scale, "_measured", lambda *_, **__: Widths(100, pixels, 0.9))
@@ -71,6 +71,12 @@ def test_between_two_magnifications_it_asks(general, scan, monkeypatch, pixels, 
     else:
         with pytest.raises(NusegError, match=r"in doubt.*--mpp"):
             scale.estimate_pixel_size(general, picture)
+
+
+def test_narrow_nuclei_in_a_folder_of_wide_ones_are_asked_about(general, scan, monkeypatch):
+    monkeypatch.setattr(scale, "_measured", lambda *_, **__: Widths(100, 14, 0.9))
+    with pytest.raises(NusegError, match="14 pixels across"):
+        scale.estimate_pixel_size(general, Picture(np.array(scan)), lambda: Widths(900, 24, 0.9))
 
 
 @pytest.mark.parametrize("stated", [0.0502, 2.9])
