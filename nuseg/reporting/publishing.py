@@ -6,17 +6,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
+
 from nuseg.errors import NusegError
 from nuseg.reporting.page import write_page
 from nuseg.reporting.study import MANIFEST, Study
 from nuseg.reporting.table_files import write_table
+from nuseg.reporting.tuning import Tuning
 from nuseg.specs.layout import Layout
-from nuseg.support.atomic import write_bytes
+from nuseg.support.atomic import write_bytes, write_text
 from nuseg.support.locations import BUNDLED
 
 
 def publish(study: Study, results: Path, folder: Path, replace: bool = False) -> None:
-    """With the trials in `results` or, if there are none, those that `folder` already holds."""
+    """With the trials in `results`, and those of other methods that `folder` already holds."""
     if not study.rows:
         raise NusegError(
             f"No row of the {study.recipe} recipe is finished. Run the workflow first."
@@ -25,7 +28,7 @@ def publish(study: Study, results: Path, folder: Path, replace: bool = False) ->
         raise NusegError(f"{folder} already holds published scores. Add --replace to lose them.")
     with _draft_of(folder) as draft:
         study.save(draft)
-        _copy_trials(results if Layout(results).choices.is_file() else folder, draft)
+        _merge_trials(folder, results, draft)
 
 
 def publish_trials(results: Path, folder: Path, replace: bool = False) -> None:
@@ -34,11 +37,14 @@ def publish_trials(results: Path, folder: Path, replace: bool = False) -> None:
         raise NusegError(f"{results} holds no trials. Run `snakemake tune` first.")
     if not (folder / MANIFEST).is_file():
         raise NusegError(f"{folder} holds no published scores. Run `nuseg report publish` first.")
-    if Layout(folder).choices.exists() and not replace:
-        raise NusegError(f"{folder} already holds published trials. Add --replace to lose them.")
+    published, new = (Tuning.load(root).choices for root in (folder, results))
+    if (again := sorted(published.keys() & new.keys())) and not replace:
+        raise NusegError(
+            f"{folder} already holds the trials of {', '.join(again)}. Add --replace to lose them."
+        )
     with _draft_of(folder) as draft:
         shutil.copytree(folder, draft, dirs_exist_ok=True)
-        _copy_trials(results, draft)
+        _merge_trials(folder, results, draft)
 
 
 @contextmanager
@@ -54,10 +60,16 @@ def _draft_of(folder: Path) -> Iterator[Path]:
             write_bytes(folder / file.relative_to(draft), file.read_bytes())
 
 
-def _copy_trials(results: Path, draft: Path) -> None:
-    layout = Layout(results)
-    for file in filter(Path.is_file, (layout.trials, layout.choices)):
-        write_bytes(draft / file.relative_to(results), file.read_bytes())
+def _merge_trials(published: Path, results: Path, draft: Path) -> None:
+    """A method's lines in `results` replace its published ones, and other methods keep theirs."""
+    files = ((layout.trials, layout.choices) for layout in map(Layout, (published, results, draft)))
+    for *sources, merged in zip(*files, strict=True):
+        kept = pd.DataFrame({"method": []})
+        for source in filter(Path.is_file, sources):
+            lines = pd.read_csv(source, dtype=str, keep_default_na=False)
+            kept = pd.concat([kept[~kept.method.isin(lines.method)], lines])
+        if len(kept):
+            write_text(merged, kept.to_csv(index=False, lineterminator="\n"))
 
 
 def redraw(folder: Path) -> None:

@@ -63,6 +63,22 @@ def test_publishing_keeps_the_trials(grid, tmp_path, monkeypatch):
     assert "beta=0.25" in (folder / "report.html").read_text()
 
 
+def test_trials_can_be_published_a_method_at_a_time(grid, tmp_path, monkeypatch):
+    monkeypatch.setattr("nuseg.reporting.plots.plots", lambda study: {})
+
+    def publish(method, *names):
+        for file, text in (grid.layout.trials, TRIALS), (grid.layout.choices, CHOICES):
+            header, *lines = text.splitlines(keepends=True)
+            file.write_text("".join([header, *(ln for ln in lines if ln.startswith(method))]))
+        report("publish", names, published=tmp_path, overrides=grid.config)
+
+    publish("fda")
+    publish("advent", "tuning")
+    assert (tmp_path / "paper/tuning/trials.csv").read_text() == TRIALS
+    with pytest.raises(NusegError, match="already holds the trials of fda"):
+        publish("fda", "tuning")
+
+
 def test_damaged_choices_are_named(grid):
     grid.layout.choices.write_text(CHOICES.replace('0.25}"', '"'))
     with pytest.raises(NusegError, match=r"choices\.csv.*snakemake tune"):
