@@ -22,7 +22,7 @@ class Binary(Head):
     def targets(self, ids: Tensor) -> Tensor:
         return (ids > 0).float()[:, None]
 
-    def loss(self, outputs: Tensor, ids: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, ids: Tensor, miss_weight: float = 1.0) -> Tensor:
         return mask_loss(outputs, self.targets(ids), (ids >= 0).float()[:, None])
 
     def decode(self, maps: np.ndarray, mpp: float) -> np.ndarray:

@@ -33,8 +33,11 @@ class Head(ABC):
         """What a perfect network would give, (N, C, H, W), with 0 or 1 in place of a logit."""
 
     @abstractmethod
-    def loss(self, outputs: Tensor, ids: Tensor) -> Tensor:
-        """The supervised loss of `outputs` (N, C, H, W), over the labelled pixels alone."""
+    def loss(self, outputs: Tensor, ids: Tensor, miss_weight: float = 1.0) -> Tensor:
+        """The supervised loss of `outputs` (N, C, H, W), over the labelled pixels alone.
+
+        `miss_weight` scales any extra cost of a missed nucleus, which makes a network bolder.
+        """
 
     @abstractmethod
     def decode(self, maps: np.ndarray, mpp: float) -> np.ndarray:

@@ -27,7 +27,7 @@ class Offsets(Head):
     def targets(self, ids: Tensor) -> Tensor:
         return _targets_and_areas(ids)[0]
 
-    def loss(self, outputs: Tensor, ids: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, ids: Tensor, miss_weight: float = 1.0) -> Tensor:
         targets, areas = _targets_and_areas(ids)
         nucleus = targets[:, :1]
         # An error is measured against its nucleus's width, which a small one has less of.
@@ -37,7 +37,7 @@ class Offsets(Head):
         # By pixels alone, missing a small nucleus would cost next to nothing.
         labelled = (ids >= 0).float()[:, None]
         missed = (F.softplus(-outputs[:, :1]) * nucleus / (areas + SLIVER_AREA)).sum()
-        miss_loss = MISS_PIXELS * missed / labelled.sum().clamp_min(1)
+        miss_loss = miss_weight * MISS_PIXELS * missed / labelled.sum().clamp_min(1)
         return mask_loss(outputs[:, :1], nucleus, labelled) + miss_loss + offset_loss
 
     def decode(self, maps: np.ndarray, mpp: float) -> np.ndarray:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from nuseg.methods.base import Batch, Crops, Method, Terms
 from nuseg.methods.colour import StainJitter, relight, turn_grey
-from nuseg.methods.optics import defocus, random_warps
+from nuseg.methods.optics import LEAST_BLUR, defocus, random_warps
 
 
 class SourceInstances(Method):
@@ -35,10 +35,12 @@ class SourceInstances(Method):
     def view(self, crops: Crops, jitter_share: float = 1.0) -> tuple[Tensor, Tensor]:
         """The crops at another angle, scale, focus, light and stain, standardised, with ids.
 
-        `jitter_share` weakens the changes of light and stain.
+        `jitter_share` weakens every change but the angle's.
         """
-        rgb, ids = crops.warped(random_warps(crops.rgb, self.zoom_strength, self.enlarged_share))
-        rgb = relight(defocus(rgb, self.most_blur), jitter_share * self.light_strength)
+        zoom, enlarged = jitter_share * self.zoom_strength, jitter_share * self.enlarged_share
+        rgb, ids = crops.warped(random_warps(crops.rgb, zoom, enlarged))
+        rgb = defocus(rgb, max(LEAST_BLUR, jitter_share * self.most_blur))
+        rgb = relight(rgb, jitter_share * self.light_strength)
         rgb = self.jitter(rgb, jitter_share * self.stain_strength)
         if self.grey_share:
             rgb = turn_grey(rgb, self.grey_share)

@@ -28,17 +28,17 @@ class StainTeacher(SourceInstances):
     uses_target = True
     needs_source = False
     target_labels = "optional"
-    values_to_try = {"pseudo_weight": [0.5, 2.0], "warm_up": [0.35, 0.65]}
+    values_to_try = {"threshold": [-0.3, 0.3], "warm_up": [0.5, 0.8]}
 
-    warm_up: float = 0.5
+    warm_up: float = 0.65
     least_warm_up_steps: int = 100  # an untrained network sees no nuclei, and would be believed
     pseudo_weight: float = 1.0
-    threshold: float = -0.3  # the logit above which the teacher sees a nucleus
+    threshold: float = 0.0  # the logit above which the teacher sees a nucleus
     match_scale: bool = True
     recolour: bool = True
     recolour_early: bool = False  # during the warm-up too
     labelled_weight: float = 1.0
-    labelled_jitter: float = 0.3  # of the full jitter, since those crops have the right stain
+    labelled_jitter: float = 0.3  # of the full jitter, since those crops have the right look
     oversample_labels: bool = True
 
     def build(self, width: int) -> None:
@@ -72,8 +72,10 @@ class StainTeacher(SourceInstances):
             views["pseudo"] = self.view(batch.pseudo_labelled)
         weights = {"seg": 1.0, "seg_target": self.labelled_weight, "pseudo": self.pseudo_weight}
         students = self.segmenter.each(*(image for image, _ in views.values()))
+        # The source's loss makes the network bold for tissue that it has not seen. On the target's
+        # own labels, that would add a rim to every nucleus.
         yield {
-            name: weights[name] * self.head.loss(student.logits, ids)
+            name: weights[name] * self.head.loss(student.logits, ids, float(name == "seg"))
             for (name, (_, ids)), student in zip(views.items(), students, strict=True)
         }
 

@@ -106,3 +106,11 @@ def test_where_the_offsets_say_nothing_the_foreground_is_kept():
     maps[0] = -64
     maps[0, 5:25, :20] = maps[0, 20:, 60:] = 64
     assert np.bincount(HEAD.decode(maps, 0.25).ravel())[1:].tolist() == [400, 600]
+
+
+def test_missing_a_nucleus_costs_about_as_much_whatever_its_size():
+    ids, outputs = torch.zeros(1, 40, 40, dtype=torch.int16), torch.zeros(1, 3, 40, 40)
+    ids[0, :9, :10], ids[0, 20:39, :30] = 1, 2
+    with_misses, without = (HEADS["offsets"].loss(outputs, ids, weight) for weight in (1, 0))
+    expected = 200 * np.log(2) * (90 / 120 + 570 / 600) / 1600
+    assert (with_misses - without).item() == pytest.approx(expected, rel=1e-5)
