@@ -38,5 +38,5 @@ format: $(INSTALLED)
 	$(BIN)/snakefmt workflow docs/examples
 
 bench: $(INSTALLED)
-	$(BIN)/pip install --quiet --no-deps instanseg-torch==0.1.2
+	$(BIN)/pip install --quiet --no-deps instanseg-torch==0.1.2 einops fastremap
 	$(BIN)/python -m benchmarks

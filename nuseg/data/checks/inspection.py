@@ -165,7 +165,7 @@ def _notes(facts: list[Facts]) -> list[str]:
         ),
         "with nothing but glass": lambda f: f.is_blank,
         "with a binary mask, in which touching nuclei count as one": lambda f: f.is_binary,
-        "with no pixel size, to be used at the model's scale unless samples.csv gives an mpp": (
+        "with no pixel size, which prediction estimates unless samples.csv gives an mpp": (
             lambda f: f.size and not f.mpp
         ),
     }
