@@ -33,7 +33,7 @@ SOURCE_SIDE, TARGET_SIDE = 400, 512
 # None of these calls another.
 DATA_FUNCTIONS = (
     *("trainer.batch", "crops._warped", "optics.defocus", "colour.forward"),
-    *("stain_teacher.hide_squares", "_strong_view.distort", "_strong_view.cut_mix"),
+    *("colour.relight", "colour.recolour", "_strong_view.distort", "_strong_view.cut_mix"),
     *("fda.swap_amplitudes", "macenko.restain", "selfensemb.turn"),
 )
 
@@ -106,7 +106,7 @@ def every_method() -> None:
         if card.trained_as:
             continue
         trainer = build_trainer(name, "fast")
-        trainer.steps_done = trainer.recipe.steps // 2
+        trainer.steps_done = trainer.warm_up_steps
         seconds_per_call(trainer.step, 5)
         step = median(seconds_per_call(trainer.step, 3) for _ in range(5))
         # On a GPU the step is one graph, of which a part cannot be timed from outside.

@@ -64,8 +64,8 @@ class Trainer:
         warm_up = max(self.method.warm_up * recipe.steps, self.method.least_warm_up_steps)
         # With no true labels, there is nothing to warm up on.
         has_labels = self._streams.keys() & {"source", "labelled_target"}
-        self._warm_up_steps = math.ceil(warm_up) if has_labels else 0
-        if self.pseudo_labelled and self._warm_up_steps >= recipe.steps:
+        self.warm_up_steps = math.ceil(warm_up) if has_labels else 0
+        if self.pseudo_labelled and self.warm_up_steps >= recipe.steps:
             log.warning(
                 "All %d steps are warm-up, so nothing is learnt from the unlabelled images.",
                 recipe.steps,
@@ -83,9 +83,9 @@ class Trainer:
         """Train for one step. The terms' values stay on the device, so nothing waits for it."""
         self._position.fill_(self.steps_done)
         self._schedule_learning_rates()
-        if self.pseudo_labelled and self.steps_done == self._warm_up_steps:
+        if self.pseudo_labelled and self.steps_done == self.warm_up_steps:
             self._pseudo_label(self.pseudo_labelled)
-        terms = (self._replayer or self._update)(self.steps_done < self._warm_up_steps)
+        terms = (self._replayer or self._update)(self.steps_done < self.warm_up_steps)
         self.steps_done += 1
         self.average.add(self.steps_done)
         return terms
