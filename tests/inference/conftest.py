@@ -9,7 +9,7 @@ from PIL import Image
 
 from nuseg.data.pixels.appearance import Appearance
 from nuseg.heads.registry import HEADS
-from nuseg.inference import nucleus_width
+from nuseg.inference import nucleus_width, scale
 
 GLASS, STROMA, NUCLEUS = (242, 242, 244), (230, 170, 205), (70, 50, 140)
 
@@ -53,6 +53,7 @@ class DarknessModel:
 @pytest.fixture
 def model(monkeypatch):
     """Nuclei are measured by a copy, so that `pixels_seen` counts the prediction alone."""
+    monkeypatch.setattr(scale, "_judge", lambda model: model)
     measure = nucleus_width._nuclei
     monkeypatch.setattr(
         nucleus_width, "_nuclei", lambda model, *rest: measure(DarknessModel(model.mpp), *rest)
