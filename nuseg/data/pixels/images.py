@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -145,5 +146,9 @@ def rescale(array: np.ndarray, factor: float, labels: bool = False) -> np.ndarra
 
 
 def _shown(stored: Stored, name: Path | str) -> np.ndarray:
+    # Some programs pad RGB with a fourth channel of 0 or 1, which would hide all the tissue.
+    if stored.alpha is not None and stored.alpha.min() == stored.alpha.max():
+        is_blank = (stored.values == stored.values[0, 0]).all()
+        stored = stored if is_blank or stored.alpha.max() > 1 else replace(stored, alpha=None)
     with reading(name):
         return to_rgb(stored, full_scale([stored], name))

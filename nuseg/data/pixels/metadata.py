@@ -61,14 +61,19 @@ def ome_pixels(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> dict
     return next((own for own in pixels if (own.get("SizeX"), own.get("SizeY")) == size), {})
 
 
-def channel_order(ome: dict[str, Any]) -> list[int] | None:
+def channel_order(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> list[int] | None:
     """Where red, green and blue lie, if the channels are named or coloured as just those."""
-    channels = _listed(ome.get("Channel"))
+    channels = _listed(ome_pixels(tiff, series).get("Channel"))
     names = [str(channel.get("Name")).lower() for channel in channels]
     colours = [_PRIMARIES.get(int(own.get("Color", -1)) >> 8 & 0xFFFFFF, "") for own in channels]
-    for stated in names, colours:
-        if sorted(stated) == sorted(_PRIMARIES.values()):
-            return [stated.index(primary) for primary in _PRIMARIES.values()]
+    # ImageJ colours each channel with a table, whose last entry is the full colour.
+    tables = (tiff.imagej_metadata or {}).get("LUTs")
+    tables = tables if isinstance(tables, list) else []
+    shown = [_PRIMARIES.get(int.from_bytes(table[:, -1].tobytes()), "") for table in tables]
+    for stated in names, colours, shown:
+        for primaries in list(_PRIMARIES.values()), list("rgb"):
+            if sorted(stated) == sorted(primaries):
+                return [stated.index(primary) for primary in primaries]
     return None
 
 

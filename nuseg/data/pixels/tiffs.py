@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 import tifffile
 
-from nuseg.data.pixels.metadata import channel_order, ome_pixels, tiff_pixel_size
+from nuseg.data.pixels.metadata import channel_order, tiff_pixel_size
 from nuseg.errors import NusegError
 
 _SMALLEST_FLAT_SLIDE = 64_000_000
@@ -151,7 +151,7 @@ class TiffImage:
         has_pyramid = any(scan.is_tiled and scan.series.is_pyramidal for scan in scans)
         self.base = max(scans, key=lambda scan: (has_pyramid and scan.is_tiled, scan.area))
         self.pixel_size = tiff_pixel_size(tiff, self.base.series)
-        self.channel_order = channel_order(ome_pixels(tiff, self.base.series))
+        self.channel_order = channel_order(tiff, self.base.series)
         self._require_one_plane()
         self._require_one_scan(tiff, scans)
         # tifffile joins levels only where they come in order, each the same times smaller.
@@ -184,8 +184,10 @@ class TiffImage:
             scan
             for scan in scans
             if tiff_pixel_size(tiff, scan.series) == self.pixel_size
+            and not scan.page.is_mask
             and (
-                (tiff.is_ome and (self.pixel_size or scan.size == self.base.size))
+                scan.size == self.base.size
+                or (tiff.is_ome and self.pixel_size)
                 or (scan.series.is_pyramidal and not scan.is_copy_of(self.base))
             )
         ]

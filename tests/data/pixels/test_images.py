@@ -239,3 +239,31 @@ def test_rescaling_averages_pixels_and_never_mixes_ids():
     ids = np.arange(70_000, 70_012, dtype=np.int32).reshape(3, 4)
     np.testing.assert_array_equal(rescale(ids, 2, labels=True), np.kron(ids, np.ones((2, 2))))
     assert rescale(GREY, 1.37, labels=True).shape == rescale(RGB, 1.37).shape[:2] == (29, 47)
+
+
+@pytest.mark.parametrize("padding", [0, 1])
+def test_an_alpha_channel_that_hides_everything_is_padding(tmp_path, padding):
+    padded = np.dstack([RGB, np.full_like(GREY, padding)])
+    for name in "a.png", "a.tif":
+        Image.fromarray(padded).save(tmp_path / name)
+        np.testing.assert_array_equal(read_image(tmp_path / name), RGB)
+    np.testing.assert_array_equal(as_rgb(padded), RGB)
+    assert as_rgb(np.zeros_like(padded)).min() == 255  # A tile from beyond a slide's edge.
+
+
+@pytest.mark.parametrize("name", ["imagej.tif", "initials.ome.tif"])
+def test_channels_are_put_in_the_order_of_their_colours(tmp_path, name):
+    order = [2, 0, 1]
+    tables = [np.outer(np.arange(3) == colour, range(256)).astype(np.uint8) for colour in order]
+    stated = {"LUTs": tables} if name == "imagej.tif" else {"Channel": {"Name": list("BRG")}}
+    options = {"imagej": "LUTs" in stated, "metadata": {"axes": "CYX", **stated}}
+    planes = RGB.transpose(2, 0, 1)[order]
+    tifffile.imwrite(tmp_path / name, planes, photometric="minisblack", **options)
+    np.testing.assert_array_equal(read_image(tmp_path / name), RGB)
+
+
+def test_pages_that_were_appended_are_not_left_out(tmp_path):
+    for field in RGB, RGB[::-1]:
+        tifffile.imwrite(tmp_path / "a.tif", field, append=True)
+    with pytest.raises(NusegError, match="holds 2 scans"):
+        read_image(tmp_path / "a.tif")
