@@ -1,7 +1,7 @@
 """What a data set is, wherever its files came from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -17,7 +17,7 @@ class Sample:
     """One image or slide. `mpp` is its pixel size in microns; `split` is the sheet's own choice.
 
     `case` is its folder below the data set's, less any `images`, as a POSIX path. `name` is its
-    stem, after `case/` if there is a case.
+    stem, after `case/` if there is a case. `is_mpp_listed` where a sheet gave `mpp`.
     """
 
     name: str
@@ -28,6 +28,7 @@ class Sample:
     mpp: float | None = None
     case: str = ""
     mask_kind: MaskKind | None = None
+    is_mpp_listed: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from nuseg.data.samples import DataSet, Sample
 from nuseg.data.sets.listing import SHEET_NAMES, Listing, sheet_among
 from nuseg.data.sets.pairing import by_product_of, group_by_stem, is_named_as_mask, pair, stem_key
 from nuseg.data.sets.survey import Survey
-from nuseg.data.sets.walking import IMAGE_FOLDERS, MASK_FOLDERS, Folder, Holds, walk
+from nuseg.data.sets.walking import IMAGE_FOLDERS, LABEL_WORD, MASK_FOLDERS, Folder, Holds, walk
 from nuseg.errors import NusegError
 from nuseg.support.phrases import counted, some
 
@@ -98,10 +98,18 @@ def _sort_files(folders: list[Folder]) -> tuple[Cases, Cases, set[Path]]:
     # A mask in a folder of any other name shows itself by its image's name, or by its own.
     namesakes = Counter(map(stem_key, images))
     for image in list(images):
-        suspect = namesakes[stem_key(image)] > 1 or is_named_as_mask(image)
+        key = stem_key(image)
+        is_derived = namesakes[key] > 1 or any(part in namesakes for part in _ends_of(key))
+        suspect = is_derived or is_named_as_mask(image) or LABEL_WORD.search(key)
         if suspect and not is_slide(image) and looks_like_mask(image):
             del images[image]
     return images, masks, companions
+
+
+def _ends_of(stem: str) -> list[str]:
+    """What is left without some first or last words, as `a` is of `a-lbl` and `mask of a`."""
+    gaps = [index for index, letter in enumerate(stem) if letter in "-_. "]
+    return [end for gap in gaps for end in (stem[:gap], stem[gap + 1 :])]
 
 
 def _pair_up(images: Cases, masks: Cases, listing: Listing) -> tuple[list[Sample], list[str]]:
@@ -129,6 +137,7 @@ def _pair_up(images: Cases, masks: Cases, listing: Listing) -> tuple[list[Sample
                     split=row.split,
                     mpp=row.mpp,
                     mask_kind=row.mask_kind,
+                    is_mpp_listed=row.mpp is not None,
                 )
             samples.append(replace(sample, mpp=sample.mpp or _own_mpp(image)))
     return sorted(samples, key=lambda sample: sample.name), problems

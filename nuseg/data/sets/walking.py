@@ -11,11 +11,12 @@ from nuseg.data.pixels.images import list_folder
 from nuseg.data.sets.ownership import MARKER
 from nuseg.data.sets.pairing import fold
 from nuseg.errors import NusegError
+from nuseg.support.litter import is_litter
 
 IMAGE_FOLDERS, MASK_FOLDERS = ("images", "image"), ("masks", "mask", "labels", "label")
 PREDICTION_MARKER = ".nuseg"
 _OUR_MARKERS = (PREDICTION_MARKER, MARKER, "model.json")
-_LABEL_WORD = re.compile(r"(?<![a-z])(masks?|labels?|gt|ground.?truths?|overlays?)(?![a-z])")
+LABEL_WORD = re.compile(r"(?<![a-z])(masks?|labels?|gt|ground.?truths?|overlays?)(?![a-z])")
 _CHUNK_STORES = (".zarr", ".n5")
 _QUPATH_FOLDERS = ("data", "classifiers", "scripts", "resources")
 # Where a slide keeps its pixels, by the suffix of the file that stands for it.
@@ -56,7 +57,7 @@ def walk(root: Path, skip: Collection[Path] = ()) -> Iterator[Folder]:
         owned = _owned_names(files)
         for child, named, plays in _parts(path, inner, holds):
             place = child.resolve()
-            is_alias = named and child.is_symlink() and place.is_relative_to(home)
+            is_alias = named and child.is_symlink() and _is_within_reach(place, home)
             if place in seen or is_alias or fold(child.name) in owned:
                 continue
             seen.add(place)
@@ -81,10 +82,15 @@ def _parts(parent: Path, inner: list[Path], holds: Holds) -> list[tuple[Path, bo
         holds = Holds.OTHER
     fixed = [(images, Holds.TISSUE), (masks, Holds.MASKS)]
     return [(path, False, plays) for path, plays in fixed if path] + [
-        (path, True, Holds.OTHER if _LABEL_WORD.search(fold(path.name)) else holds)
+        (path, True, Holds.OTHER if LABEL_WORD.search(fold(path.name)) else holds)
         for path in inner
         if path not in (images, masks)
     ]
+
+
+def _is_within_reach(place: Path, home: Path) -> bool:
+    """Whether the search comes to `place` without a link, as it does not in a hidden folder."""
+    return place.is_relative_to(home) and not any(map(is_litter, place.relative_to(home).parts))
 
 
 def _owned_names(files: list[Path]) -> set[str]:

@@ -200,3 +200,17 @@ def test_pictures_in_a_third_folder_of_a_data_set_are_named_and_not_learnt(make_
     found = survey(root)
     assert list(names(found)) == ["a", "more/b"]
     assert unread(found, root) == ["Viewed/a.png"]
+
+
+@pytest.mark.parametrize("name", ["a-lbl", "a_Object Identities", "binary a", "mask_1"])
+def test_a_mask_of_another_program_s_naming_is_not_taken_for_tissue(make_folder, name):
+    root = make_folder("a.png", "a_2.png", "mask.png")
+    (root / "mask.png").rename(root / f"{name}.png")
+    assert pairs(root) == {"a.png": None, "a_2.png": None}
+    assert f"not read: {name}.png" in survey(root).notes[0]
+
+
+def test_a_link_into_a_hidden_folder_is_followed(make_folder):
+    root = make_folder("a.png", ".store/1/b.png")
+    (root / "B").symlink_to(".store/1")
+    assert [sample.name for sample in open_dataset(root).samples] == ["B/b", "a"]
