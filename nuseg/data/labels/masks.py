@@ -42,7 +42,7 @@ def interpret(stored: Stored, path: Path, kind: MaskKind | None = None) -> tuple
         )
     if kind == "inverted":
         values = strength = _turned_over(strength)
-    if fractional:
+    if fractional and not _are_scaled_ids(values, kind):
         is_probability = values.max() < 1.5
         return _components(values >= 0.5 if is_probability else _sharpen(strength, path)), False
 
@@ -89,6 +89,19 @@ def require_no_giant(ids: np.ndarray, path: Path) -> None:
         raise _ambiguous(path, cause, "inverted", "binary", "instances")
 
 
+def require_filled(ids: np.ndarray, path: Path) -> None:
+    """Refuse a binary mask whose shapes enclose more than they cover, as drawn borders do."""
+    import cv2
+
+    outside = np.pad(ids <= 0, 1, constant_values=True).astype(np.uint8)
+    cv2.floodFill(outside, None, (0, 0), 0)
+    if np.count_nonzero(outside) > np.count_nonzero(ids > 0):
+        raise NusegError(
+            f"{path} holds hollow shapes, so it seems to show the borders of nuclei. Fill them, "
+            "as Fiji's Fill Holes does, or give it the mask_kind 'binary' if it is right as it is."
+        )
+
+
 def looks_like_mask(path: Path) -> bool:
     """Whether a picture is flat patches on black, or a few small numbers, as tissue never is."""
     try:
@@ -129,6 +142,13 @@ def _ambiguous(path: Path, cause: str, *kinds: MaskKind) -> NusegError:
         f"{path} {cause}, so it can be read in more than one way. Say which in a mask_kind column "
         f"of samples.csv, or with --mask-kind or --predicted-kind of `nuseg evaluate`: {choices}."
     )
+
+
+def _are_scaled_ids(values: np.ndarray, kind: MaskKind | None) -> bool:
+    """Ids that were divided by their maximum are flat patches, as probabilities never are."""
+    if kind in ("binary", "inverted") or values.min() != 0:
+        return False
+    return kind == "instances" or _are_compact(renumber(values))
 
 
 def _turned_over(values: np.ndarray) -> np.ndarray:

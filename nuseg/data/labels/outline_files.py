@@ -61,14 +61,21 @@ def _geojson_objects(path: Path) -> Iterator[Any]:
 
     with path.open("rb") as file:
         start = len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8)
-        for items in ("features.item", "item"):
-            file.seek(start)
-            node = None
-            for node in ijson.items(file, items, use_float=True):
-                yield node
-            if node is not None:
-                return
-    yield json.loads(path.read_bytes())
+        done = 0
+        try:
+            for items in ("features.item", "item"):
+                file.seek(start)
+                for node in ijson.items(file, items, use_float=True):
+                    yield node
+                    done += 1
+                if done:
+                    return
+        except ijson.JSONError:
+            # Python writes a missing measurement as NaN, which only its own parser reads.
+            if path.stat().st_size > MAX_BYTES:
+                raise
+    whole = json.loads(path.read_bytes())
+    yield (whole["features"] if isinstance(whole, dict) else whole)[done:] if done else whole
 
 
 def _geojson_shapes(nodes: Iterable[Any], path: Path) -> Iterator[Shape]:
@@ -92,16 +99,19 @@ def _feature_shapes(feature: dict[str, Any]) -> Iterator[Shape]:
     if kind in ("tile", "tmacore", "tma_core", "root"):
         return
     match properties.get("classification"):
-        case {"name": group} | {"names": [*_, group]} | (str() as group):
+        case {"name": group} | (str() as group):
             pass
+        case {"names": [*parents, last]}:  # A class derived from Ignore* or Region* is one too.
+            group = next((name for name in parents if name.endswith("*")), last)
         case _:
             group = ""
     nucleus = feature.get("nucleusGeometry")
     parts = list(_polygons(nucleus if nucleus or kind == "cell" else feature.get("geometry")))
     # Merging annotations puts many nuclei in one MultiPolygon.
-    for outline in parts if kind == "annotation" else [[ring for part in parts for ring in part]]:
+    is_nucleus = kind in ("detection", "cell")
+    for outline in [[ring for part in parts for ring in part]] if is_nucleus else parts:
         name = str(properties.get("name") or "")
-        yield Shape(outline, str(group), name, is_nucleus=kind in ("detection", "cell"))
+        yield Shape(outline, str(group), name, is_nucleus)
 
 
 def _polygons(geometry: dict[str, Any] | None) -> Iterator[Outline]:

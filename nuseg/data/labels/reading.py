@@ -9,7 +9,7 @@ import tifffile
 from nuseg.data.labels.annotations import Annotations, read_outlines
 from nuseg.data.labels.coverage import settle
 from nuseg.data.labels.drawings import Labels, Outlined, Painted, Size, rim_of, with_rims_only
-from nuseg.data.labels.masks import interpret, renumber, require_no_giant
+from nuseg.data.labels.masks import interpret, renumber, require_filled, require_no_giant
 from nuseg.data.labels.rasterising import boxes_of
 from nuseg.data.pixels.decoding import MAX_PIXELS, Stored, decode, reading, too_large
 from nuseg.data.pixels.images import IMAGE_SUFFIXES, find_files
@@ -24,6 +24,8 @@ OUTLINE_SUFFIXES = frozenset({".xml", ".geojson", ".json", ".zip", ".roi"})
 LABEL_SUFFIXES = IMAGE_SUFFIXES | OUTLINE_SUFFIXES | {".mat"}
 # Marks a TIFF whose values are known to be ids, so that nothing has to be inferred from them.
 _OWN_DESCRIPTION = "nuseg instance ids"
+# In a mask without 0, an object that covers more than this is the background.
+_BACKGROUND_SHARE = 0.1
 
 
 def open_labels(
@@ -47,6 +49,8 @@ def open_labels(
         ids = with_rims_only(ids, round(rim_of(Painted(ids, True).nucleus_areas())))
     if kind not in ("inverted", "binary", "instances") and stored.description != _OWN_DESCRIPTION:
         require_no_giant(ids, path)
+        if not has_instances:
+            require_filled(ids, path)
     return Painted(ids, has_instances)
 
 
@@ -149,7 +153,14 @@ def _stored(path: Path, size: Size | None) -> Stored:
 def _ids(stored: Stored, path: Path, kind: MaskKind | None) -> tuple[np.ndarray, bool]:
     if stored.description == _OWN_DESCRIPTION:
         return renumber(stored.values), True
-    return interpret(stored, path, kind)
+    ids, has_instances = interpret(stored, path, kind)
+    has_no_zero = ids.min() > 0 and (stored.values != stored.values[0, 0]).any()
+    if has_no_zero and np.bincount(ids.ravel()).max() > _BACKGROUND_SHARE * ids.size:
+        raise NusegError(
+            f"{path} has several values and none is 0, so all of it would be nuclei. Save the "
+            "background as 0; ilastik, for one, numbers its labels from 1."
+        )
+    return ids, has_instances
 
 
 def _instance_map(path: Path) -> Stored:

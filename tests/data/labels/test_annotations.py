@@ -235,3 +235,27 @@ def test_outlines_past_the_limit_are_refused_unread(tmp_path):
         file.truncate(500_000_001)
     with pytest.raises(NusegError, match="past the limit of 500 MB"):
         read_labels(tmp_path / "a.geojson")
+
+
+@pytest.mark.parametrize("as_collection", [False, True])
+def test_a_measurement_of_nan_hides_no_outline(tmp_path, as_collection):
+    # Enough come before it that some have been read by then.
+    features = [feature(polygon(box(x, 0, x + 2, 2)), "detection") for x in range(0, 4500, 3)]
+    features[1200]["properties"]["measurements"] = {"solidity": float("nan")}
+    content = {"type": "FeatureCollection", "features": features} if as_collection else features
+    nuclei = read_outlines(geojson(tmp_path, content)).nuclei
+    assert [rings[0][0, 0] for rings in nuclei] == list(range(0, 4500, 3))
+
+
+def test_the_parts_of_a_bare_geometry_are_separate_nuclei(tmp_path):
+    parts = [polygon(box(0, 0, 4, 4)), polygon(box(9, 9, 14, 14))]
+    path = geojson(tmp_path, {"type": "GeometryCollection", "geometries": parts})
+    expected = painted((1, 0, 0, 4, 4), (2, 9, 9, 14, 14))
+    np.testing.assert_array_equal(drawn(path, (20, 20)), expected)
+
+
+def test_a_class_derived_from_ignore_is_ignored(tmp_path):
+    nucleus, blur = feature(polygon(box(0, 0, 4, 4))), feature(polygon(box(9, 9, 14, 14)))
+    blur["properties"]["classification"] = {"names": ["Ignore*", "Blur"]}
+    expected = painted((1, 0, 0, 4, 4), (-1, 9, 9, 14, 14))
+    np.testing.assert_array_equal(drawn(geojson(tmp_path, [nucleus, blur]), (20, 20)), expected)

@@ -294,3 +294,25 @@ def test_unlabelled_pixels_survive_writing(tmp_path):
     np.testing.assert_array_equal(
         read_labels(save(tmp_path / "b.tif", np.int16(ids)), kind="instances"), ids
     )
+
+
+@pytest.mark.parametrize("kind", [None, "instances"])
+@pytest.mark.parametrize("top", [1, 255])
+def test_ids_scaled_to_fractions_are_no_probabilities(tmp_path, top, kind):
+    path = save(tmp_path / "a.tif", np.float32(IDS / IDS.max() * top))
+    assert same_instances(read_labels(path, kind=kind), IDS)
+
+
+@pytest.mark.parametrize("kind", ["binary", "border", "classes", "instances"])
+def test_labels_numbered_from_1_do_not_make_nuclei_of_the_background(tmp_path, kind):
+    classes = np.uint8(1) + FOREGROUND + ndimage.binary_erosion(FOREGROUND)
+    with pytest.raises(NusegError, match="Save the background as 0"):
+        read_labels(save(tmp_path / "a.png", classes), kind=kind)
+
+
+def test_borders_are_not_taken_for_nuclei(tmp_path):
+    borders = FOREGROUND & ~ndimage.binary_erosion(FOREGROUND)
+    path = save(tmp_path / "a.png", borders * np.uint8(255))
+    with pytest.raises(NusegError, match="hollow shapes"):
+        read_labels(path)
+    np.testing.assert_array_equal(read_labels(path, kind="binary") > 0, borders)
