@@ -190,7 +190,8 @@ def _class_name(classification: Any) -> str:
 def _is_ignored(region: Region) -> bool:
     """QuPath measures no class that ends in a star, but draws regions with its `Region*`."""
     names = [name.strip().lower() for name in region.classification.split(":")]
-    return any(name == "ignore" or (name.endswith("*") and name != "region*") for name in names)
+    is_starred = any(name.endswith("*") and name != "region*" for name in names)
+    return is_starred or "ignore" in names or region.name.lower() == "ignore*"
 
 
 def _named(regions: Sequence[Region]) -> Iterator[Region]:

@@ -1,23 +1,30 @@
 """A table of scores for a folder of predictions."""
 
+import csv
+import logging
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nuseg.data.pixels.slides import require_believable
 from nuseg.data.sets.sheet import mask_kind_named
+from nuseg.data.sets.walking import PREDICTION_MARKER
 from nuseg.errors import NusegError
 from nuseg.scoring.file_scores import score_against, score_files
 from nuseg.scoring.matching import match
 from nuseg.scoring.metrics import METRICS
 from nuseg.support.atomic import write_text
-from nuseg.support.spreadsheet import as_text, csv_text
+from nuseg.support.phrases import some
+from nuseg.support.spreadsheet import as_text, csv_text, from_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = ["COLUMNS", "evaluate", "score_files", "score_folders"]
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("image", *METRICS)
 # That of version 0.2.0.
@@ -71,11 +78,31 @@ def score_folders(
             problems.append(str(error))
     if problems:
         raise NusegError("\n- ".join([f"Cannot score {predicted} against {truth}:", *problems]))
+    _warn_of_partial_results(Path(predicted).expanduser(), scores)
     if table:
         rows = [[as_text(name), *row.values()] for name, row in scores.items()]
         # A file name need not be valid Unicode.
         write_text(table, csv_text([COLUMNS, *rows]).encode(errors="backslashreplace").decode())
     return scores
+
+
+def _warn_of_partial_results(predicted: Path, scored: Collection[str]) -> None:
+    """What `predict` knows of its masks, and they do not show."""
+    out = next(
+        (up for up in (predicted, predicted.parent) if (up / PREDICTION_MARKER).is_dir()), None
+    )
+    if not out or not (out / "summary.csv").is_file():
+        return
+    with (out / "summary.csv").open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = {from_text(row.get("image") or ""): row for row in csv.DictReader(file)}
+    rows = {name: row for name, row in rows.items() if name in scored}
+    if names := [name for name, row in rows.items() if row.get("regions")]:
+        log.warning(
+            "Predicted only within regions, so true nuclei outside them count as missed: %s.",
+            some(names, 5),
+        )
+    if names := [name for name, row in rows.items() if row.get("status") == "failed"]:
+        log.warning("The last prediction failed, so an older one was scored: %s.", some(names, 5))
 
 
 def _require_replaceable(out: Path) -> None:

@@ -3,13 +3,15 @@
 import logging
 import os
 from dataclasses import dataclass, replace
+from operator import eq
 from pathlib import Path
 
-from nuseg.data.labels.reading import is_label_file, is_outline_file
+from nuseg.data.labels.reading import LABEL_SUFFIXES, is_label_file, is_outline_file
+from nuseg.data.pixels.images import SLIDE_SUFFIXES
 from nuseg.data.samples import MaskKind
 from nuseg.data.sets.listing import sheet_among
 from nuseg.data.sets.pairing import bare_key, by_product_of, fold, is_named_as_mask, pair, stem_key
-from nuseg.data.sets.sheet import read_sheet
+from nuseg.data.sets.sheet import SheetRow, read_sheet
 from nuseg.data.sets.walking import IMAGE_FOLDERS, MASK_FOLDERS, Folder, Holds, walk
 from nuseg.errors import NusegError
 from nuseg.support.phrases import counted, some
@@ -97,12 +99,30 @@ def _truths(truth: str | os.PathLike[str]) -> tuple[list[Truth], list[str]]:
 
     sheet = sheet_among(folders[0].files) or sheet_among(root.glob("*"))
     rows, problems = read_sheet(sheet) if sheet else ([], [])
-    by_stem = {bare_key(Path(row.mask or row.image)): row for row in rows}
+    by_stem: dict[str, dict[Case, SheetRow]] = {}
+    for listed in rows:
+        case, stem = _named_by(listed)
+        by_stem.setdefault(stem, {})[case] = listed
     truths = [Truth(mask, case) for mask, case in _label_files(path, folders).items()]
     for index, true in enumerate(truths):
-        if true.mask and (row := by_stem.get(bare_key(true.mask))):
+        by_case = by_stem.get(bare_key(true.mask), {}) if true.mask else {}
+        case = tuple(map(fold, true.case))
+        # Either path may start higher up than the other, so their ends must agree.
+        ends = (by_case[own] for own in by_case if all(map(eq, own[::-1], case[::-1])))
+        if row := by_case.get(case) or next(ends, None):
             truths[index] = replace(true, mpp=row.mpp, kind=row.mask_kind)
     return truths, problems
+
+
+def _named_by(row: SheetRow) -> tuple[Case, str]:
+    """The case and the `bare_key` of a row's mask, whose image is not at hand."""
+    image, mask = (Path(cell.replace("\\", "/")) for cell in (row.image, row.mask or row.image))
+    folders = map(fold, mask.parent.parts or image.parent.parts)
+    has_suffix = mask.suffix.lower() in LABEL_SUFFIXES | SLIDE_SUFFIXES
+    return (
+        tuple(name for name in folders if name not in IMAGE_FOLDERS + MASK_FOLDERS),
+        bare_key(mask if has_suffix else Path(f"{mask.name}.tif")),
+    )
 
 
 def _of_data_set(data: str | os.PathLike[str]) -> tuple[list[Truth], list[str]]:

@@ -12,6 +12,7 @@ from nuseg.data.pixels.slides import Picture, Raster
 from nuseg.errors import NusegError
 from nuseg.inference.prediction import predict
 from nuseg.inference.regions import read_regions
+from nuseg.scoring.evaluation import evaluate
 
 LEFT, RIGHT = shapely.box(0, 0, 100, 120), shapely.box(100, 0, 200, 120)
 
@@ -251,3 +252,21 @@ def test_regions_among_the_results_are_not_replaced(model, images, out):
     with pytest.raises(NusegError, match="lies among the results"):
         predict(model, images / "a.png", out, regions=file, overwrite=True)
     assert read_regions(file).union.equals(LEFT)
+
+
+def test_an_annotation_named_ignore_is_cut_out_as_it_is_from_labels(file):
+    export(file, feature(LEFT | RIGHT), feature(LEFT, name="Ignore*"))
+    assert [region.shape.area for region in read_regions(file).items] == [100 * 120]
+
+
+def test_evaluate_says_which_predictions_are_partial_or_old(model, images, out, file, caplog):
+    truth = out.with_name("truth")
+    predict(model, images, truth)
+    predict(model, images / "a.png", out, regions=export(file, feature(LEFT)))
+    predict(model, images / "b.TIFF", out)
+    (images / "b.TIFF").write_text("damaged")
+    with pytest.raises(NusegError):
+        predict(model, images / "b.TIFF", out)
+    assert evaluate(out, truth / "masks").recall.tolist() == pytest.approx([2 / 3, 1])
+    assert "outside them count as missed: a." in caplog.text
+    assert "an older one was scored: b." in caplog.text

@@ -243,3 +243,14 @@ print(*{"pandas", "medpy", "scipy", "skimage", "torch"} & set(sys.modules), file
     arguments = [tmp_path / name for name in ("predicted", "truth", "scores.csv")]
     run = subprocess.run([sys.executable, "-c", job, *arguments], capture_output=True, text=True)
     assert (run.returncode, run.stderr.split()) == (0, [])
+
+
+@pytest.mark.parametrize("names", [("A/x", "B/x"), ("x.1", "x.2")])
+def test_each_mask_without_an_image_gets_its_own_row_of_the_sheet(tmp_path, names):
+    for name, true in zip(names, (box(10, 30), ~box(10, 30)), strict=True):
+        for side, mask in ("predicted", box(10, 30)), ("truth", true):
+            (tmp_path / side / name).parent.mkdir(parents=True, exist_ok=True)
+            save_binary(tmp_path / side / f"{name}.png", mask)
+    sheet = "image,mask_kind\n{},binary\n{},inverted\n".format(*names)
+    (tmp_path / "truth/samples.csv").write_text(sheet)
+    assert evaluate(tmp_path / "predicted", tmp_path / "truth").iou.tolist() == [1, 1]
