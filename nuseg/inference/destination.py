@@ -1,5 +1,6 @@
 """Keeps predictions out of data sets, where they would pass for labels or replace them."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from nuseg.data.pixels.images import find_images
 from nuseg.data.samples import Sample
 from nuseg.data.sets.listing import SHEET_NAMES
 from nuseg.data.sets.pairing import fold, stem_key
-from nuseg.data.sets.walking import IMAGE_FOLDERS, MASK_FOLDERS, walk
+from nuseg.data.sets.walking import IMAGE_FOLDERS, MASK_FOLDERS, PREDICTION_MARKER, walk
 from nuseg.errors import NusegError
 from nuseg.inference.output_files import FOLDERS
 
@@ -20,9 +21,13 @@ def require_apart(out: Path, inputs: Sequence[Sample]) -> None:
     # A case's folder matters of its own only where a link leads it elsewhere.
     written = tops + [folder for top, folder in nested if not folder.is_relative_to(top)]
     images = [sample.image for sample in inputs]
-    homes = {place.parent for image in images for place in (image.absolute(), image.resolve())}
+    # Path.resolve raises on a link that leads to itself, which must fail only its own input.
+    homes = {place.parent for image in images for place in (image, Path(os.path.realpath(image)))}
     homes = {home.resolve() for home in homes}
     stems = set(map(stem_key, images))
+    has_own_masks = any((out / "masks").glob("*")) and not (out / PREDICTION_MARKER).is_dir()
+    if has_own_masks and any(home.is_relative_to(out.resolve()) for home in homes - set(tops)):
+        raise _refusal(f"{out} holds inputs and their masks")
     for place in {out.resolve(), *(folder.parent for folder in written)}:
         mirrors = {place / case for case in ("", *cases)} - set(tops)
         beside = (file for folder in mirrors if folder.is_dir() for file in find_images(folder))

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from nuseg import __version__
-from nuseg.data.pixels.images import image_mpp, is_slide
 from nuseg.data.samples import Sample
 from nuseg.data.sets.pairing import fold
 from nuseg.errors import NusegError
@@ -57,6 +56,7 @@ class Earlier:
             for facts in filter(None, [own, *aliases]):
                 _require_same_scope(request, facts)
         unedited = [own] * is_same + [f for f in aliases if request.identity.is_that_of(f["job"])]
+        unedited = unedited or self._displaced(request.identity)
         return (
             {"model": request.model, "nuseg": __version__}
             | _pixel_sizes(request.sample, request.mpp, unedited[0]["job"] if unedited else {})
@@ -96,9 +96,23 @@ class Earlier:
         alike = self._by_size.get(identity.bytes, ())
         return [f for f in alike if identity.is_that_of(f["job"]) and not _input(f).exists()]
 
+    def _displaced(self, identity: Identity) -> list[Facts]:
+        """Its results under a name that another file has taken, as when files are renumbered."""
+        alike = (f for f in self._by_size.get(identity.bytes, ()) if identity.is_that_of(f["job"]))
+        readable = (facts for facts in alike if os.access(_input(facts), os.R_OK))
+        return [facts for facts in readable if not _is_in_place(facts)]
+
 
 def _input(facts: Facts) -> Path:
     return Path(facts["result"]["input"])
+
+
+def _is_in_place(facts: Facts) -> bool:
+    """The time comes first, or each of many identical tiles would have all the others read."""
+    path, job = _input(facts), facts["job"]
+    status = path.stat()
+    is_untouched = (status.st_size, status.st_mtime_ns) == (job["bytes"], job["modified"])
+    return is_untouched or identify(path).is_that_of(job)
 
 
 def _require_same_place(sample: Sample, earlier: Path) -> None:
@@ -130,8 +144,7 @@ def _require_same_scope(request: Request, facts: Facts) -> None:
 
 def _pixel_sizes(sample: Sample, given: float | None, earlier: Facts) -> dict[str, Any]:
     """The pixel size to use, and the sheet's. One that was stated holds until another is."""
-    in_file = None if is_slide(sample.image) else image_mpp(sample.image)
-    listed = sample.mpp if sample.mpp != in_file else None
+    listed = sample.mpp if sample.is_mpp_listed else None
     newly_listed = listed if listed != earlier.get("listed_mpp", listed) else None
     return {
         "mpp": given or newly_listed or earlier.get("mpp") or sample.mpp,

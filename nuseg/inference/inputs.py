@@ -1,12 +1,13 @@
 """The files that `predict` is asked for, each with its case and any pixel size that was given."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from nuseg.data.labels.masks import looks_like_mask
-from nuseg.data.pixels.images import find_images, list_folder
+from nuseg.data.pixels.images import find_images
 from nuseg.data.pixels.slides import require_believable
 from nuseg.data.samples import Sample
 from nuseg.data.sets.folders import survey_file, survey_folder
@@ -41,7 +42,8 @@ def gather_inputs(
     """Each image and slide in `paths`, once. With `mpp` given, faults in samples.csv do not matter.
 
     A file below one of `roots` is what a search of that folder would make of it, so one job per
-    file equals one for them all. Any other file still obeys the sheet of its own folder.
+    file equals one for them all. Any other file still obeys the sheet of its own folder, or the
+    one beside an images/ above it.
     """
     if mpp is not None:
         require_believable(mpp)
@@ -56,8 +58,9 @@ def gather_inputs(
 
     @cache
     def in_sheet(folder: Path) -> dict[Path, Sample]:
-        home = folder.parent if folder.name.lower() in IMAGE_FOLDERS else folder
-        return search(home)[0] if folder.is_dir() and sheet_among(list_folder(home)) else {}
+        above = (up.parent for up in (folder, *folder.parents) if up.name.lower() in IMAGE_FOLDERS)
+        home = next((up for up in (folder, *above) if sheet_among(up.glob("*"))), None)
+        return search(home)[0] if home and folder.is_dir() else {}
 
     rooted: dict[Path, Sample] = {}
     for root in roots:
@@ -72,8 +75,11 @@ def gather_inputs(
         else:
             raise NusegError(f"{path} does not exist. Check the path.")
         for place, sample in samples.items():
-            if place not in rooted and not sample.case:
-                sample = replace(sample, mpp=in_sheet(place.parent).get(place, sample).mpp)
+            # The data set's images/ may be a link, so the path as it was typed counts too.
+            for folder in Path(os.path.normpath(sample.image.absolute())).parent, place.parent:
+                if place not in rooted and not sample.is_mpp_listed:
+                    listed = in_sheet(folder).get(place, sample)
+                    sample = replace(sample, mpp=listed.mpp, is_mpp_listed=listed.is_mpp_listed)
             found.setdefault(place, rooted.get(place, sample))
 
     require_apart(out, list(found.values()))
@@ -89,14 +95,13 @@ def _search(folder: Path, out: Path, needs_sheet: bool) -> tuple[dict[Path, Samp
     refuse(survey.dataset.name, survey.sheet_problems if needs_sheet else [])
     samples = list(survey.dataset.samples)
 
-    # A survey keeps one of the files that share a stem, and each must be predicted or fail.
+    # A survey keeps one of the files that share a stem, and all of them must fail.
     kept = {(sample.image.parent, stem_key(sample.image)): sample for sample in samples}
     pictures = cache(lambda parent: set(find_images(parent)))
     for file in survey.unread:
         twin = kept.get((file.parent, stem_key(file)))
         if twin and file in pictures(file.parent) and not looks_like_mask(file):
-            name = f"{twin.case}/{file.stem}".lstrip("/")
-            samples.append(replace(twin, name=name, image=file, mask=None))
+            samples.append(replace(twin, image=file, mask=None))
     # A file beside an image may be tissue that only its name made a mask.
     beside = [s.mask for s in samples if s.mask and s.mask.parent == s.image.parent]
     return {place_of(sample.image): sample for sample in samples}, sorted(survey.unread + beside)

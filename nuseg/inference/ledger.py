@@ -36,8 +36,12 @@ class Record:
         return list(self._digests)
 
     def is_complete(self) -> bool:
+        return self.has_results() and all((self._out / name).is_file() for name in self._digests)
+
+    def has_results(self) -> bool:
+        """Even if some of its files have gone, as overlays do when a disk is full."""
         is_finished = bool(self.facts) and not self._publishing
-        return is_finished and all((self._out / name).is_file() for name in self._digests)
+        return is_finished and any((self._out / name).is_file() for name in self._digests)
 
     def require_replaceable(self, names: Sequence[str]) -> None:
         for name in names:
@@ -132,9 +136,9 @@ class Ledger:
             lock.release()
 
     def completed(self) -> list[Facts]:
-        """The facts of every record whose files are all there."""
+        """The facts of every record that has results."""
         records = (Record(self.out, path, self._overwrite) for path in _saved_in(self.folder))
-        return [record.facts for record in records if record.is_complete()]
+        return [record.facts for record in records if record.has_results()]
 
 
 def file_name(key: str) -> str:

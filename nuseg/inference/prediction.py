@@ -99,9 +99,9 @@ def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
 def _tell_of_unread(
     found: Inputs, regions: RegionFiles | None, mishaps: Mishaps, reporter: Reporter
 ) -> None:
-    used = {file.resolve() for file in regions.files} if regions else set()
+    used = set(map(os.path.realpath, regions.files)) if regions else set()
     for folder, files in found.unread.items():
-        unread = [file for file in files if file.resolve() not in used]
+        unread = [file for file in files if os.path.realpath(file) not in used]
         mishaps.note_unread(folder, unread)
         if unread:
             names = some([os.path.relpath(file, folder) for file in unread])

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+import tifffile
 
 from nuseg.errors import NusegError
 from nuseg.inference.inputs import find_inputs
@@ -77,3 +78,48 @@ def test_an_input_is_counted_once_under_whichever_root(model, cases, out, table,
     predict(model, cases, out)
     assert [row["image"] for row in table()] == ["B/2024/HE", "C/HE", "top"]
     assert len(snapshot()) == 3 * 6 + 3
+
+
+def test_masks_beside_a_folder_of_inputs_are_kept_whatever_it_is_called(model, cases, tmp_path):
+    project = tmp_path / "project"
+    shutil.copytree(cases / "A", project / "slides")
+    (project / "masks").mkdir()
+    (project / "masks/HE.tif").write_text("drawn")
+    for overwrite in False, True:
+        with pytest.raises(NusegError, match="would pass for labels"):
+            predict(model, project / "slides", project, overwrite=overwrite)
+    assert (project / "masks/HE.tif").read_text() == "drawn"
+
+    shutil.rmtree(project / "masks")
+    for overwrite in False, True:
+        assert predict(model, project / "slides", project, overwrite=overwrite)[0].nuclei == 3
+
+
+def test_a_link_to_itself_fails_alone(model, images, out, table):
+    for name in "loop.png", "notes.txt":
+        (images / name).symlink_to(name)
+    with pytest.raises(NusegError, match="1 of 3 inputs failed"):
+        predict(model, images, out)
+    assert [row["nuclei"] for row in table()] == ["3", "1", ""]
+
+
+@pytest.mark.parametrize("given", ["images", "images/A", "images/A/HE.png"])
+@pytest.mark.parametrize("is_link", [False, True])
+def test_a_data_set_s_sheet_holds_for_any_part_of_its_images(model, cases, out, given, is_link):
+    data = cases.with_name("data")
+    data.mkdir()
+    (data / "images").symlink_to(cases) if is_link else cases.rename(data / "images")
+    (data / "samples.csv").write_text("image,mpp\nA/HE.png,0.3\n")
+    assert predict(model, data / given, out)[0].mpp == 0.3
+
+
+def test_a_file_does_not_take_the_pixel_size_of_its_namesake(
+    model, draw_tissue, tmp_path, out, table
+):
+    (tmp_path / "scans").mkdir()
+    for name, mpp in ("a.ome.tif", 0.25), ("a.tif", 0.5):
+        scale = {"resolution": (1e4 / mpp,) * 2, "resolutionunit": "centimeter"}
+        tifffile.imwrite(tmp_path / "scans" / name, draw_tissue(90, 90, [(40, 40)]), **scale)
+    with pytest.raises(NusegError, match="same stem"):
+        predict(model, tmp_path / "scans", out)
+    assert [row["status"] for row in table()] == ["failed", "failed"]

@@ -410,3 +410,31 @@ def test_results_of_version_0_2_0_stay_in_the_summary_until_they_are_redone(mode
     page = (out / "index.html").read_text()
     assert 'href="review/a.html"' in page
     assert 'href="overlays/b.jpg"' in page
+
+
+def test_a_sheet_can_be_corrected_to_the_file_s_own_pixel_size(model, images, out):
+    Image.open(images / "a.png").save(images / "a.png", dpi=(101_600, 101_600))
+    for listed in 0.5, 0.25:
+        (images.parent / "samples.csv").write_text(f"image,mpp\na.png,{listed}\n")
+        assert predict(model, images / "a.png", out)[0].mpp == listed
+
+
+def test_renumbered_inputs_keep_their_stated_pixel_sizes(model, images, out):
+    (images / "b.TIFF").rename(images / "b.png")
+    predict(model, images / "a.png", out, mpp=0.3)
+    predict(model, images / "b.png", out, mpp=0.4)
+    (images / "b.png").rename(images / "c.png")
+    (images / "a.png").rename(images / "b.png")
+    assert [result.mpp for result in predict(model, images, out)] == [0.3, 0.4]
+    assert counts(out) == [("b", "3"), ("c", "1")]
+
+
+def test_an_input_stays_in_the_summary_until_all_its_files_are_deleted(model, images, out):
+    predict(model, images / "a.png", out)
+    shutil.rmtree(out / "overlays")
+    predict(model, images / "b.TIFF", out)
+    assert counts(out) == [("a", "3"), ("b", "1")]
+    for file in out.glob("*/a.*"):
+        file.unlink()
+    predict(model, images / "b.TIFF", out)
+    assert counts(out) == [("b", "1")]
