@@ -85,6 +85,8 @@ def _geojson_shapes(nodes: Iterable[Any], path: Path) -> Iterator[Shape]:
                 yield from _geojson_shapes(inner, path)
             case {"type": "Feature"}:
                 yield from _feature_shapes(node)
+                children = (node.get("properties") or {}).get("childObjects") or ()
+                yield from _geojson_shapes(children, path)
             case {"type": _}:
                 yield from _feature_shapes({"geometry": node})
             case _:

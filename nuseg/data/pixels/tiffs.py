@@ -188,7 +188,7 @@ class TiffImage:
             and (
                 scan.size == self.base.size
                 or (tiff.is_ome and self.pixel_size)
-                or (scan.series.is_pyramidal and not scan.is_copy_of(self.base))
+                or (self._may_be_tissue(scan) and not scan.is_copy_of(self.base))
             )
         ]
         if len(alike) > 1:
@@ -196,6 +196,11 @@ class TiffImage:
                 f"{self.path} holds {len(alike)} scans. Export each to a file of its own, for "
                 "example with QuPath or with bfconvert -series."
             )
+
+    def _may_be_tissue(self, scan: Level) -> bool:
+        """Beside a slide, a plain page is its label. Beside an image, only a small one is."""
+        is_large = not self.base.is_tiled and 4 * scan.area > self.base.area
+        return is_large or scan.series.is_pyramidal
 
 
 def stack_error(name: Path | str, shape: tuple[int, ...]) -> NusegError:

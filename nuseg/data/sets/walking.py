@@ -15,7 +15,7 @@ from nuseg.support.litter import is_litter
 
 IMAGE_FOLDERS, MASK_FOLDERS = ("images", "image"), ("masks", "mask", "labels", "label")
 PREDICTION_MARKER = ".nuseg"
-_OUR_MARKERS = (PREDICTION_MARKER, MARKER, "model.json")
+_OUR_MARKERS = (PREDICTION_MARKER, MARKER, "weights.safetensors")
 LABEL_WORD = re.compile(r"(?<![a-z])(masks?|labels?|gt|ground.?truths?|overlays?)(?![a-z])")
 _CHUNK_STORES = (".zarr", ".n5")
 _QUPATH_FOLDERS = ("data", "classifiers", "scripts", "resources")

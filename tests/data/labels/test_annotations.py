@@ -259,3 +259,11 @@ def test_a_class_derived_from_ignore_is_ignored(tmp_path):
     blur["properties"]["classification"] = {"names": ["Ignore*", "Blur"]}
     expected = painted((1, 0, 0, 4, 4), (-1, 9, 9, 14, 14))
     np.testing.assert_array_equal(drawn(geojson(tmp_path, [nucleus, blur]), (20, 20)), expected)
+
+
+def test_objects_inside_a_hierarchy_are_read(tmp_path):
+    parent = feature(polygon(box(0, 0, 90, 90)))
+    nuclei = [feature(polygon(box(x, 10, x + 8, 18)), "detection") for x in (10, 30, 50)]
+    parent["properties"]["childObjects"] = nuclei
+    found = read_outlines(geojson(tmp_path, [parent]))
+    assert (len(found.nuclei), len(found.regions)) == (3, 1)

@@ -172,6 +172,13 @@ def test_channels_are_ordered_by_their_names_or_colours(tmp_path):
         np.testing.assert_array_equal(read_image(tmp_path / "a.ome.tif"), TISSUE)
 
 
+def test_a_second_page_of_another_shape_is_not_left_out(tmp_path):
+    for shape in (200, 200, 3), (120, 190, 3):
+        tifffile.imwrite(tmp_path / "a.tif", np.full(shape, 200, np.uint8), append=True)
+    with pytest.raises(NusegError, match=r"a\.tif holds 2 scans"):
+        read_image(tmp_path / "a.tif")
+
+
 def test_a_file_of_two_scans_is_refused(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
         for scan in TISSUE, TISSUE[:96, :128]:

@@ -168,7 +168,7 @@ def test_folders_that_programs_fill_are_not_searched(make_folder):
     inside = ("out/overlays", "model", "project/data/1", "s", "_v_/stack1", "later")
     root = make_folder("a.png", *(f"{folder}/b.png" for folder in inside))
     (root / "out/.nuseg").mkdir()
-    for file in ("model/model.json", "project/p.qpproj", "s.mrxs", "v.vsi"):
+    for file in ("model/weights.safetensors", "project/p.qpproj", "s.mrxs", "v.vsi"):
         (root / file).touch()
     found = survey_folder(root, skip=[root / "later", root / "not yet"])
     assert list(names(found)) == ["a", "s"]
