@@ -12,15 +12,14 @@ from pathlib import Path
 from statistics import median
 
 from nuseg.data.sets.opening import open_dataset
-from nuseg.support.locations import BUNDLED
 
 
-def timed(*arguments: object, cwd: Path = BUNDLED) -> tuple[float, float]:
+def timed(*arguments: object) -> tuple[float, float]:
     """Seconds and peak GB of one `nuseg` command."""
     command = [sys.executable, "-m", "nuseg", *map(str, arguments)]
     with tempfile.TemporaryFile("w+") as log:
         started = time.perf_counter()
-        process = subprocess.Popen(command, cwd=cwd, stdout=log, stderr=log)
+        process = subprocess.Popen(command, stdout=log, stderr=log)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         if status:
@@ -34,7 +33,7 @@ def report(title: str, *arguments: object, rounds: int = 3) -> None:
     print(f"| {title} | {median(seconds):.2f} | {max(peaks):.2f} |", flush=True)
 
 
-def main(model: Path) -> None:
+def main(model: str) -> None:
     print("| Command | Seconds | Peak memory, GB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -50,7 +49,17 @@ def main(model: Path) -> None:
         report("`predict`, 44 images of a megapixel", *predict, out, data / "images", rounds=1)
         masks = out / "masks", data / "masks"
         report("`evaluate`, the same", "evaluate", *masks, "--out", scratch / "s.csv", rounds=1)
+        fields = scratch / "fields"
+        report("`suggest`, the same", "suggest", model, data / "images", "--out", fields, rounds=1)
+        # Any change marks a draft as corrected.
+        for draft in fields.glob("masks/*"):
+            draft.write_bytes(draft.read_bytes() + b"\n")
+        further = "train", "--from", model, "--overwrite", "--out", scratch / "model", "--target"
+        report("`train --from`, two corrected fields", *further, fields, rounds=1)
+        report("`train --from`, 44 unlabelled images", *further, data / "images", rounds=1)
+        anew = "train", "--source", "monuseg", "--target", "tnbc", "--out", scratch / "anew"
+        report("`train`, MoNuSeg to TNBC, and the unadapted model for its page", *anew, rounds=1)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(sys.argv[1])

@@ -36,3 +36,12 @@ def test_a_streamlined_encoder_has_timms_maps_gradients_and_names(encoder, quick
         results.append({name: w.grad for name, w in network.named_parameters()} | {"maps": maps})
     assert results[0]["maps"].std() > 0.1
     torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
+def test_predicting_in_bands_gives_the_maps_of_training(monkeypatch):
+    monkeypatch.setattr("nuseg.networks.streamlining.BAND_VALUES", 500)
+    torch.manual_seed(0)
+    block, maps = QuickBlock(8, ls_init_value=0.5), torch.randn(2, 8, 13, 9)
+    whole = block(maps)
+    with torch.no_grad():
+        torch.testing.assert_close(block(maps), whole)
