@@ -25,8 +25,8 @@ from nuseg.data.pixels.images import rescale
 from nuseg.data.pixels.slides import Picture
 from nuseg.data.samples import Sample
 from nuseg.data.sets.opening import open_dataset
+from nuseg.inference.detection import number_nuclei
 from nuseg.inference.scale import estimate_pixel_size, folder_widths
-from nuseg.inference.segmentation import number_nuclei
 from nuseg.models.model import Model
 
 WIDTHS_UM = (3, 4, 6, 10, 14, 20)

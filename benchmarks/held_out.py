@@ -11,7 +11,7 @@ from nuseg.data.pixels.slides import Picture
 from nuseg.data.samples import DataSet
 from nuseg.data.sets.opening import open_dataset
 from nuseg.data.sets.splits import split
-from nuseg.inference.segmentation import number_nuclei
+from nuseg.inference.detection import number_nuclei
 from nuseg.models.model import Model
 from nuseg.scoring.metrics import iou, score_instances
 

@@ -16,9 +16,10 @@ from nuseg.data.pixels.slides import Box, Picture
 from nuseg.data.pixels.tissue import open_raster, tissue_boxes
 from nuseg.data.samples import Sample, evenly_spread
 from nuseg.errors import NusegError
+from nuseg.inference.detection import number_nuclei
 from nuseg.inference.field_choice import Reading, choose_fields, read_field
 from nuseg.inference.inputs import find_inputs
-from nuseg.inference.segmentation import number_nuclei, opened
+from nuseg.inference.segmentation import opened
 from nuseg.models.folder import PathLike
 from nuseg.models.model import Model
 from nuseg.support.atomic import atomic_path

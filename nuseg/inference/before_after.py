@@ -8,9 +8,9 @@ import numpy as np
 
 from nuseg.data.pixels.slides import Picture
 from nuseg.data.samples import evenly_spread
+from nuseg.inference.detection import number_nuclei
 from nuseg.inference.outlines import trace
 from nuseg.inference.overlays import draw
-from nuseg.inference.segmentation import number_nuclei
 from nuseg.models.model import Model
 from nuseg.support.atomic import write_text
 from nuseg.support.pages import data_uri, render_page

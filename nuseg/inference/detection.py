@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from nuseg.data.pixels.slides import Box
+from nuseg.data.pixels.slides import Box, Picture
 from nuseg.inference.measurements import mean_stains, measure
 from nuseg.inference.outlines import Outlines, trace
-from nuseg.inference.tiling import WIDEST_NUCLEUS_UM, Tiling, Window
+from nuseg.inference.tiling import TILE, WIDEST_NUCLEUS_UM, Tiling, Window
 from nuseg.inference.workers import ordered_map
+from nuseg.models.model import Model
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,11 @@ def label_map(tiling: Tiling) -> np.ndarray:
         nuclei.paint(labels, count + 1)
         count += len(nuclei.outlines)
     return labels
+
+
+def number_nuclei(model: Model, picture: Picture, tile: int = TILE) -> np.ndarray:
+    """`segment` without its checks of the input, for pictures whose kind and scale are settled."""
+    return label_map(Tiling(model, picture, tile))
 
 
 def nuclei_in(window: Window, tiling: Tiling) -> Nuclei:

@@ -39,11 +39,6 @@ def segment(
         return label_map(tiling)
 
 
-def number_nuclei(model: Model, picture: Picture, tile: int = TILE) -> np.ndarray:
-    """`segment` without its checks of the input, for pictures whose kind and scale are settled."""
-    return label_map(Tiling(model, picture, tile))
-
-
 def check_suitable(tiling: Tiling, name: str) -> str | None:
     """Refuse a picture that the model would surely get wrong, and return any lesser doubt."""
     verdict = name, tiling.tissue.appearance, tiling.model.appearances

@@ -14,7 +14,7 @@ from nuseg.data.labels.reading import read_labels, write_labels
 from nuseg.data.pixels.images import read_image
 from nuseg.data.pixels.slides import Picture
 from nuseg.data.samples import Sample
-from nuseg.inference.segmentation import number_nuclei
+from nuseg.inference.detection import number_nuclei
 from nuseg.models.model import Model, own_standardiser
 from nuseg.networks.standardiser import Standardiser
 from nuseg.runs.fold import Fold, mask_of

@@ -25,7 +25,6 @@ _INERT = (
     "nuseg.data.sets.survey",
     "nuseg.data.sets.transfer",
     "nuseg.errors",
-    "nuseg.inference.scale",
     "nuseg.plan",
     "nuseg.specs",
     "nuseg.support",
