@@ -59,7 +59,7 @@ recipes:
     settings:             # changes to methods' settings in this recipe alone
       endouda: {tile: 16, search_steps: 3}
       # So small a network learns neither offsets nor to see through strong jitter in 100 steps.
-      stain_jitter: {stain_strength: 0.2, light_strength: 0.1, enlarged_share: 0}
+      stain_jitter: {stain_strength: 0.5, light_strength: 0.1, enlarged_share: 0}
       source_instances: {head_name: binary, stain_strength: 0.15, light_strength: 0.1, enlarged_share: 0}
       stain_teacher:
         {head_name: binary, stain_strength: 0.15, light_strength: 0.1, enlarged_share: 0,

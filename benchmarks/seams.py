@@ -11,7 +11,6 @@ import numpy as np
 
 import nuseg
 from benchmarks.mosaic import write_mosaic
-from nuseg.data.histology import USUAL_MPP
 from nuseg.data.pixels.tissue import open_raster
 from nuseg.inference.tiling import TILE
 
@@ -44,9 +43,9 @@ def main() -> None:
                 corner = np.maximum(size - SIDE, 0) // 2
                 box = (*corner.tolist(), *np.minimum(corner + SIDE, size).tolist())
                 image = raster.region(box, model.mpp)
-            whole = model.head.decode(model.maps(image[None])[0], model.mpp or USUAL_MPP)
+            whole = nuseg.segment(model, image, model.mpp, tile=SIDE)
             for tile in TILE, TILE // 2:
-                tiled = nuseg.segment(model, image, tile=tile)
+                tiled = nuseg.segment(model, image, model.mpp, tile=tile)
                 print(f"| {path.name} | {tile} | {agreement(tiled, whole)} |")
 
 

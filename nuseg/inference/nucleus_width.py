@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from nuseg.data.histology import USUAL_MPP
@@ -48,6 +49,16 @@ def measure_closely(model: Model, fields: Sequence[np.ndarray], glanced: Widths)
     widths = [found.pixels for found in (smaller, larger) if found.count]
     # What shows only when enlarged may be the grain of the tissue, so the smaller count stands.
     return Widths(smaller.count, float(np.mean(widths)) if widths else 0.0, smaller.confidence)
+
+
+def crispness(fields: Sequence[np.ndarray]) -> float:
+    """The contrast of details a pixel or two wide, against that of details twice as wide."""
+    fine = coarse = 0.0
+    for field in fields:
+        green = field[..., 1].astype(np.float32)
+        first, second, third = (cv2.GaussianBlur(green, (0, 0), blur) for blur in (0.7, 1.4, 2.8))
+        fine, coarse = fine + np.abs(first - second).sum(), coarse + np.abs(second - third).sum()
+    return float(fine / coarse) if coarse else 0.0
 
 
 def _nuclei(model: Model, field: np.ndarray, enlargement: int) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ from nuseg.data.pixels.slides import Raster
 from nuseg.data.pixels.tissue import open_raster, tissue_boxes
 from nuseg.data.samples import Sample, evenly_spread
 from nuseg.errors import NusegError
-from nuseg.inference.nucleus_width import Widths, glance, measure_closely
+from nuseg.inference.nucleus_width import Widths, crispness, glance, measure_closely
 from nuseg.inference.tiling import Tiling
 from nuseg.inference.tissue_map import SQUARE
 from nuseg.models.folder import GENERAL_FOLDER, load_model
@@ -34,6 +34,8 @@ LEAST_WIDTH_UM, TOO_NARROW_UM = 4.0, 3.7
 CLEARLY_WIDE_UM, CLEARLY_NARROW_UM = 5.0, 3.3
 # A model that is less sure than this may be merging nuclei that are too small for it.
 LEAST_CONFIDENCE = 0.87
+# A softer picture holds no finer detail, and enlarged its grain would pass for small nuclei.
+LEAST_CRISPNESS = 0.6
 # A stated size passes at a glance within the first range, and is refused outside the second.
 USUAL_WIDTHS_UM, POSSIBLE_WIDTHS_UM = (4.2, 14.0), (2.0, 25.0)
 
@@ -121,7 +123,7 @@ def _measured(model: Model, fields: Iterator[np.ndarray], enough: int) -> Widths
         return widths
     # A single field may hold nothing but lymphocytes.
     widths, seen = glance(judge, chain(seen, fields), max(enough, PLENTY_OF_NUCLEI))
-    return measure_closely(judge, seen, widths)
+    return measure_closely(judge, seen, widths) if crispness(seen) > LEAST_CRISPNESS else widths
 
 
 def _judge(model: Model) -> Model:

@@ -12,7 +12,7 @@ from nuseg.data.pixels.slides import Picture
 from nuseg.data.sets.demo import generate
 from nuseg.errors import NusegError
 from nuseg.inference import scale
-from nuseg.inference.nucleus_width import Widths
+from nuseg.inference.nucleus_width import Widths, crispness
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +77,14 @@ def test_narrow_nuclei_in_a_folder_of_wide_ones_are_asked_about(general, scan, m
     monkeypatch.setattr(scale, "_measured", lambda *_, **__: Widths(100, 14, 0.9))
     with pytest.raises(NusegError, match="14 pixels across"):
         scale.estimate_pixel_size(general, Picture(np.array(scan)), lambda: Widths(900, 24, 0.9))
+
+
+def test_crispness_is_the_filters_response_to_a_wave():
+    wave = 128 + 100 * np.sin(2 * np.pi * np.arange(880) / 11)
+    field = np.broadcast_to(wave[:, None], (8, 880, 3))
+    first, second, third = np.exp(-2 * (np.pi * np.array([0.7, 1.4, 2.8]) / 11) ** 2)
+    assert crispness([field]) == pytest.approx((first - second) / (second - third), rel=0.02)
+    assert crispness([]) == 0
 
 
 @pytest.mark.parametrize("stated", [0.0502, 2.9])
