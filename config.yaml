@@ -103,11 +103,14 @@ recipes:
         {architecture: transunet, encoder: convnext_atto.d2_in1k, last_blocks: 3, width: 16, layers: 2,
          window: 8, norm: layer, prior: 0.1, mosaic: true}
     settings:
-      # Provisional, chosen on validation patients. `snakemake tune` chooses them with one budget.
+      # Chosen by the published trials. AdaptSegNet, OrClEmb and MaNi keep their own settings.
+      nuseg_uda: {adv_image_weight: 0.0001}
+      cellseg_uda: {adv_prediction_weight: 0.0001}
+      da_adv: {adv_weight: 0.00001}
+      macenko: {percentile: 0.5, white_balance: true}
+      target_statistics: {target_share: 0.3}
+      # Provisional, chosen on validation patients. These methods' trials have not been run.
       endouda: {search_steps: 3, search_rate: 0.2, divergence_ramp: 0.5}
-      target_statistics: {target_share: 0.2}
-      adaptsegnet: {adv_weight: 0.0001}
-      da_adv: {adv_weight: 0.0001}
       advent: {adv_weight: 0.0001}
       fda: {beta: 0.005}
       unimatch: {confidence: 0.8}
