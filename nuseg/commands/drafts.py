@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from nuseg.data.labels.geojson import NUCLEUS_CLASS
 from nuseg.inference.outlines import trace
 
 # A file opens with this and its features' checksum. Other programs ignore the member, or drop it.
@@ -21,7 +22,7 @@ def draft_of(labels: np.ndarray) -> bytes:
         "classification": {"name": "Region*", "color": [0, 0, 180]},
         "isLocked": True,
     }
-    nucleus: dict[str, Any] = {"classification": {"name": "Nucleus", "color": [0, 200, 0]}}
+    nucleus: dict[str, Any] = {"classification": NUCLEUS_CLASS}
     shapes = [([border], region), *((rings, nucleus) for rings in trace(labels).polygons())]
     features = [
         {

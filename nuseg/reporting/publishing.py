@@ -62,14 +62,18 @@ def _draft_of(folder: Path) -> Iterator[Path]:
 
 def _merge_trials(published: Path, results: Path, draft: Path) -> None:
     """A method's lines in `results` replace its published ones, and other methods keep theirs."""
-    files = ((layout.trials, layout.choices) for layout in map(Layout, (published, results, draft)))
-    for *sources, merged in zip(*files, strict=True):
-        kept = pd.DataFrame({"method": []})
-        for source in filter(Path.is_file, sources):
-            lines = pd.read_csv(source, dtype=str, keep_default_na=False)
-            kept = pd.concat([kept[~kept.method.isin(lines.method)], lines])
-        if len(kept):
-            write_text(merged, kept.to_csv(index=False, lineterminator="\n"))
+    old, new, merged = map(Layout, (published, results, draft))
+    _merge_lines([old.trials, new.trials], merged.trials)
+    _merge_lines([old.choices, new.choices], merged.choices)
+
+
+def _merge_lines(sources: list[Path], merged: Path) -> None:
+    kept = pd.DataFrame({"method": []})
+    for source in filter(Path.is_file, sources):
+        lines = pd.read_csv(source, dtype=str, keep_default_na=False)
+        kept = pd.concat([kept[~kept.method.isin(lines.method)], lines])
+    if len(kept):
+        write_text(merged, kept.to_csv(index=False, lineterminator="\n"))
 
 
 def redraw(folder: Path) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nuseg.data.labels.masks import runs_of
+from nuseg.data.labels.numbering import runs_of
 from nuseg.errors import NusegError
 from nuseg.scoring.distances import border_of, hausdorff
 

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 import orjson
 
-_CLASSIFICATION = {"name": "Nucleus", "color": [0, 200, 0]}
+NUCLEUS_CLASS = {"name": "Nucleus", "color": [0, 200, 0]}
 
 
 class DetectionWriter:
@@ -27,7 +27,7 @@ class DetectionWriter:
                 "geometry": {"type": "Polygon", "coordinates": rings},
                 "properties": {
                     "objectType": "detection",
-                    "classification": _CLASSIFICATION,
+                    "classification": NUCLEUS_CLASS,
                     "measurements": measured,
                 },
             }

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nuseg.data.labels.drawings import Box, Labels, Outlined, Size, cells_of, reaching
-from nuseg.data.labels.masks import renumber
+from nuseg.data.labels.numbering import renumber
 from nuseg.data.labels.reading import labels_of
 from nuseg.data.pixels.images import is_slide, rescale
 from nuseg.data.pixels.tissue import open_raster

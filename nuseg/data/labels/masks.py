@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from nuseg.data.histology import UNLABELLED
+from nuseg.data.labels.numbering import renumber, runs_of
 from nuseg.data.pixels.decoding import Stored, decode
 from nuseg.data.samples import MaskKind
 from nuseg.errors import NusegError
@@ -113,27 +114,6 @@ def looks_like_mask(path: Path) -> bool:
         return values.dtype.kind in "iu" and 0 < values.min() < values.max() <= _MOST_THIN_CLASSES
     as_next = (values[:, 1:] == values[:, :-1]).all(axis=2)[painted[:, 1:]]
     return bool(as_next.size and as_next.mean() > 2 / 3)
-
-
-def renumber(values: np.ndarray) -> np.ndarray:
-    """Positive values as int32 1..n in the same order. 0 stays, and what is less is UNLABELLED."""
-    starts, lengths = runs_of(values)
-    distinct, which = np.unique(values.ravel()[starts], return_inverse=True)
-    ids = np.where(distinct < 0, UNLABELLED, np.cumsum(distinct > 0)).astype(np.int32)
-    return np.repeat(ids[which], lengths).reshape(values.shape)
-
-
-def runs_of(*planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The flat start and the length of each stretch of a row in which no (H, W) plane changes.
-
-    Labels have a few runs in a hundred pixels, so counting by runs is that much quicker.
-    """
-    changes = np.zeros(planes[0].shape, bool)
-    changes[:, :1] = True
-    for plane in planes:
-        changes[:, 1:] |= plane[:, 1:] != plane[:, :-1]
-    starts = np.flatnonzero(changes)
-    return starts, np.diff(starts, append=changes.size)
 
 
 def _ambiguous(path: Path, cause: str, *kinds: MaskKind) -> NusegError:

@@ -9,7 +9,8 @@ import tifffile
 from nuseg.data.labels.annotations import Annotations, read_outlines
 from nuseg.data.labels.coverage import settle
 from nuseg.data.labels.drawings import Labels, Outlined, Painted, Size, rim_of, with_rims_only
-from nuseg.data.labels.masks import interpret, renumber, require_filled, require_no_giant
+from nuseg.data.labels.masks import interpret, require_filled, require_no_giant
+from nuseg.data.labels.numbering import renumber
 from nuseg.data.labels.rasterising import boxes_of
 from nuseg.data.pixels.decoding import MAX_PIXELS, Stored, decode, reading, too_large
 from nuseg.data.pixels.images import IMAGE_SUFFIXES, find_files
