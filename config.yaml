@@ -51,6 +51,7 @@ recipes:
     auxiliary_width: 4    # first layer of the reconstruction network and the discriminators
     snapshots: 2          # weights kept for the rules that select
     averaged_share: 0     # of the last steps, whose weights are averaged into the model
+    exposure: 1           # the largest factor by which a source crop is brightened or dimmed
     backbones:
       unet: {architecture: unet, width: 8, depth: 2, norm: none, prior: 0.1}
       fcn: {architecture: fcn8s, width: 4, hidden: 16, norm: batch, prior: 0.1}
@@ -92,6 +93,7 @@ recipes:
     auxiliary_width: 8
     snapshots: 6
     averaged_share: 0.5
+    exposure: 1.5
     backbones:
       # `mosaic` trains on four crops side by side, so that the network sees less of their padding.
       unet: {architecture: light_unet, encoder: convnext_atto.d2_in1k, last_blocks: 3, prior: 0.1, mosaic: true}
@@ -131,6 +133,7 @@ recipes:
     auxiliary_width: 64
     snapshots: 10
     averaged_share: 0
+    exposure: 1
     backbones:
       unet: {architecture: unet}
       fcn: {architecture: fcn8s, norm: batch, head_scale: 0.01, prior: 0.1}

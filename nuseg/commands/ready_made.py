@@ -21,7 +21,13 @@ from nuseg.training.trained import train_model
 SOURCES = {"nuinsseg": (0.58, 0.14), "tnbc": (0.3, 0.25), "dsb": (0.12, 0.25)}
 METHOD, SETTINGS = "source_instances", {"zoom_strength": 0.4, "most_blur": 1.4, "grey_share": 0.05}
 # In place of those of the recipe `fast`.
-RECIPE = {"steps": 24_000, "learning_rate": 0.006, "encoder_share": 0.1, "averaged_share": 0.3}
+RECIPE = {
+    "steps": 24_000,
+    "learning_rate": 0.006,
+    "encoder_share": 0.1,
+    "averaged_share": 0.3,
+    "exposure": 1.0,
+}
 
 
 def train_general(out: Path, steps: int | None = None, overwrite: bool = False) -> None:

@@ -42,6 +42,11 @@ class Recipe:
         ge=0,
         le=1,
     )
+    exposure: float = _key(
+        "The largest factor by which a source crop is brightened or dimmed; by default, 1",
+        1.0,
+        ge=1,
+    )
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,8 @@ EMPTY_WEIGHT = 0.03
 class CropStream:
     """The crops of every step, planned at the start: a step's batch depends only on its number.
 
-    If `crowded`, a crop is drawn the more often the more outlines of nuclei it holds.
+    If `crowded`, a crop is drawn the more often the more outlines of nuclei it holds. Each crop
+    is brightened or dimmed by a factor of up to `exposure`.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class CropStream:
         seed: Sequence[int],
         labelled_only: bool = False,
         crowded: bool = False,
+        exposure: float = 1.0,
     ) -> None:
         self.domain = domain
         self.standardise = standardise
@@ -46,11 +48,13 @@ class CropStream:
             plan = _plan_crops(domain, pool, count, recipe.augment, random)
         device = domain.pixels.device
         self.plan = torch.from_numpy(plan).view(recipe.steps, recipe.batch, -1).to(device)
+        gains = exposure ** random.uniform(-1, 1, (recipe.steps, recipe.batch, 1, 1, 1))
+        self.gains = torch.from_numpy(gains).float().to(device)
         self.steps_along = torch.arange(domain.side, device=device)
 
     def crops(self, step: Tensor) -> Crops:
         """`step` is a one-element tensor, so that a replayed CUDA graph sees it change."""
-        plan = self.plan.index_select(0, step)[0]
+        plan, gains = (planned.index_select(0, step)[0] for planned in (self.plan, self.gains))
         index, labelled, start, _, width, top, left = plan[:, :7].unbind(1)
         turn = plan[:, 7:].view(-1, 2, 2)
         # A flipped axis starts at the crop's far edge.
@@ -59,7 +63,7 @@ class CropStream:
         down, across = (turn[:, 0] * width[:, None] + turn[:, 1]).unbind(1)
         rows = corner[:, None] + down[:, None] * self.steps_along
         positions = rows[:, :, None] + (across[:, None] * self.steps_along)[:, None, :]
-        rgb, ids = self._colours(positions) / 255, self.domain.ids.take(positions)
+        rgb, ids = _exposed(self._colours(positions), gains), self.domain.ids.take(positions)
         return Crops(
             rgb=rgb,
             image=self.standardise(rgb),
@@ -67,10 +71,10 @@ class CropStream:
             labelled=labelled.float(),
             index=index,
             ids=ids,
-            warped=partial(self._warped, plan),
+            warped=partial(self._warped, plan, gains),
         )
 
-    def _warped(self, plan: Tensor, warps: Tensor) -> tuple[Tensor, Tensor]:
+    def _warped(self, plan: Tensor, gains: Tensor, warps: Tensor) -> tuple[Tensor, Tensor]:
         """See `Crops.warped`. The crop moves inwards if it would reach over its image's edge."""
         start, width = plan[:, 2, None, None], plan[:, 4, None, None]
         last, half = (plan[:, 3:5] - 1).float(), (self.domain.side - 1) / 2
@@ -93,12 +97,17 @@ class CropStream:
             torch.lerp(self._colours(row), self._colours(row + 1), across)
             for row in (corner, corner + width)
         )
-        return torch.lerp(upper, lower, down) / 255, ids
+        return _exposed(torch.lerp(upper, lower, down), gains), ids
 
     def _colours(self, positions: Tensor) -> Tensor:
         """(N, 3, H, W), from 0 to 255, of the pixels at `positions` (N, H, W) in the table."""
         packed = self.domain.pixels.view(torch.int32).take(positions)
         return torch.stack([packed & 255, packed >> 8 & 255, packed >> 16], dim=1).float()
+
+
+def _exposed(colours: Tensor, gains: Tensor) -> Tensor:
+    """From 0 to 1. As in a camera, what is too bright becomes white."""
+    return (colours * gains).clamp_max(255) / 255
 
 
 def _plan_crops(

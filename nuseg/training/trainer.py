@@ -170,9 +170,15 @@ class Trainer:
         for number, (name, domain) in enumerate(domains.items()):
             standardise = method.standardise_target if number else method.standardise_source
             if domain:
-                crowded = method.prefers_crowded_crops and name in ("source", "labelled_target")
                 self._streams[name] = CropStream(
-                    domain, standardise, recipe, (seed, number), name == "labelled_target", crowded
+                    domain,
+                    standardise,
+                    recipe,
+                    (seed, number),
+                    labelled_only=name == "labelled_target",
+                    crowded=method.prefers_crowded_crops and name in ("source", "labelled_target"),
+                    # The target's own light is the one to be learnt.
+                    exposure=recipe.exposure if name == "source" else 1.0,
                 )
 
     def _fit_standardisers(self, source: Domain | None, target: Domain | None) -> None:

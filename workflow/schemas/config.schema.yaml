@@ -144,6 +144,12 @@ $defs:
         minimum: 0
         title: Averaged Share
         type: number
+      exposure:
+        default: 1.0
+        description: The largest factor by which a source crop is brightened or dimmed; by default, 1
+        minimum: 1
+        title: Exposure
+        type: number
     required:
     - pairs
     - repeats
