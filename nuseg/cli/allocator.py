@@ -1,6 +1,8 @@
-"""How the command reuses large, short-lived arrays. The library never sets the allocator."""
+"""How the command manages its memory. The library sets neither the allocator nor the collector."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -19,3 +21,9 @@ def keep_freed_memory() -> None:
     mallopt(_M_TRIM_THRESHOLD, 2**30)
     # A thread's own arena would still hand back whatever exceeds 64 MB.
     mallopt(_M_ARENA_MAX, 1)
+
+
+def collect_garbage_seldom() -> None:
+    """By default Python spends a second in searching torch's modules, at import and at exit."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

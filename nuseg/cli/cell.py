@@ -1,9 +1,5 @@
 """`nuseg cell`."""
 
-import atexit
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -74,25 +70,11 @@ def cell(
         raise typer.BadParameter("Give --source, --target and --method.")
 
     if stage != Stage.score and needs_training(run, layout, overwrite):
-        with _lasting():
-            from nuseg.runs.training import train_run
+        from nuseg.runs.training import train_run
 
         train_run(run, layout)
     if stage != Stage.train:
-        with _lasting():
-            from nuseg.runs.scoring import score_run
+        from nuseg.runs.scoring import score_run
 
         score_run(run, layout)
         typer.echo(f"Scores are in {layout.run(run).path}.")
-
-
-@contextmanager
-def _lasting() -> Iterator[None]:
-    """Keeps the garbage collector from searching torch's modules, at import and again at exit."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-        atexit.register(gc.freeze)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from nuseg import __version__
-from nuseg.cli.allocator import keep_freed_memory
+from nuseg.cli.allocator import collect_garbage_seldom, keep_freed_memory
 from nuseg.cli.cell import cell
 from nuseg.cli.check import check
 from nuseg.cli.evaluate import evaluate
@@ -45,6 +45,7 @@ def options(
 
 def main(command: typer.Typer = app) -> None:
     keep_freed_memory()
+    collect_garbage_seldom()
     log = logging.getLogger("nuseg")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

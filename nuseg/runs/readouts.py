@@ -10,14 +10,16 @@ import torch
 from PIL import Image
 
 from nuseg.data.histology import UNLABELLED
-from nuseg.data.labels.reading import read_labels, write_labels
+from nuseg.data.labels.labelled_parts import labelled_parts
+from nuseg.data.labels.reading import write_labels
 from nuseg.data.pixels.images import read_image
 from nuseg.data.pixels.slides import Picture
 from nuseg.data.samples import Sample
-from nuseg.inference.detection import number_nuclei
+from nuseg.inference.detection import label_map
+from nuseg.inference.tiling import Tiling
 from nuseg.models.model import Model, own_standardiser
 from nuseg.networks.standardiser import Standardiser
-from nuseg.runs.fold import Fold, mask_of
+from nuseg.runs.fold import Fold
 from nuseg.scoring.selection import select
 from nuseg.specs.layout import RunFolder
 from nuseg.specs.runs import Readout, Run
@@ -48,8 +50,8 @@ class Evaluation:
         """The target's validation images by the final weights, and the test fold by each rule's."""
         last = self.run.training.recipe.steps
         for readout in self.run.readouts:
-            samples = self.folds[readout.dataset].validation
-            self._predict(readout, last, samples, folder.validation_predictions(readout))
+            places = {folder.validation_predictions(readout): last}
+            self._predict(readout, self.folds[readout.dataset].validation, places)
         if self.run.trial:
             return
         iou = {name: self._validate(name) for name in self.folds}
@@ -57,15 +59,9 @@ class Evaluation:
         write_text(folder.validation, "".join(["step,dataset,iou\n", *lines]))
 
         for readout in self.run.readouts:
-            written: dict[int, Path] = {}
-            for selection, step in select(iou[self.run.source], iou[readout.dataset]).items():
-                out = folder.predictions(readout, selection)
-                if step in written:
-                    with atomic_path(out) as draft:
-                        shutil.copytree(written[step], draft)
-                else:
-                    self._predict(readout, step, self.folds[readout.dataset].test, out)
-                    written[step] = out
+            chosen = select(iou[self.run.source], iou[readout.dataset])
+            places = {folder.predictions(readout, rule): step for rule, step in chosen.items()}
+            self._predict(readout, self.folds[readout.dataset].test, places)
 
     def write_illustrations(self, folder: RunFolder) -> None:
         standardise = self.method.standardise_source
@@ -88,36 +84,48 @@ class Evaluation:
 
     def _validate(self, dataset: str) -> dict[int, float]:
         """Each snapshot's mean IoU on some of the data set's validation images."""
-        fold = self.folds[dataset]
+        fold, mpp = self.folds[dataset], self.trained.model().mpp
         chosen = fold.split.validation[:SELECTING_IMAGES]
-        pairs = [_middle(sample) for sample in fold.validation if sample.name in chosen]
+        pairs = [
+            (_middle(image), _middle(truth))
+            for sample in fold.validation
+            if sample.name in chosen
+            for image, truth in labelled_parts(sample, mpp)
+        ]
         iou = {}
         for step in self.trained.outcome.snapshots:
             model = replace(self.model(dataset, step), refine=False)
-            iou[step] = fmean(_iou(number_nuclei(model, image), truth) for image, truth in pairs)
+            iou[step] = fmean(_iou(model.maps(image[None])[0, 0], truth) for image, truth in pairs)
         return iou
 
-    def _predict(self, readout: Readout, step: int, samples: list[Sample], out: Path) -> None:
-        model = replace(self.model(readout.dataset, step), refine=readout.refine)
-        for sample in samples:
-            write_labels(out / f"{sample.name}.tif", number_nuclei(model, _picture(sample)))
+    def _predict(self, readout: Readout, samples: list[Sample], places: dict[Path, int]) -> None:
+        """Fill each folder of `places` with the nuclei that the snapshot of its step finds."""
+        last = self.run.training.recipe.steps
+        model = replace(self.model(readout.dataset, last), refine=readout.refine)
+        # An image is read and surveyed once. Each snapshot is then loaded into the same networks.
+        tilings = {sample.name: Tiling(model, _picture(sample)) for sample in samples}
+        for step in set(places.values()):
+            self.trained.model(step)
+            first, *others = (place for place in places if places[place] == step)
+            for name, tiling in tilings.items():
+                write_labels(first / f"{name}.tif", label_map(tiling))
+            for place in others:
+                shutil.copytree(first, place)
 
 
 def _picture(sample: Sample) -> Picture:
     return Picture(read_image(sample.image), sample.mpp, str(sample.image))
 
 
-def _middle(sample: Sample) -> tuple[Picture, np.ndarray]:
-    """Of the image and its mask, at most `SELECTING_SIDE` pixels each way."""
-    image, truth = read_image(sample.image), read_labels(mask_of(sample))
-    starts = (max(0, side - SELECTING_SIDE) // 2 for side in truth.shape)
-    window = tuple(slice(start, start + SELECTING_SIDE) for start in starts)
-    return Picture(image[window].copy(), sample.mpp, str(sample.image)), truth[window]
+def _middle(pixels: np.ndarray) -> np.ndarray:
+    """At most `SELECTING_SIDE` pixels each way."""
+    top, left = (max(0, side - SELECTING_SIDE) // 2 for side in pixels.shape[:2])
+    return pixels[top : top + SELECTING_SIDE, left : left + SELECTING_SIDE].copy()
 
 
-def _iou(found: np.ndarray, truth: np.ndarray) -> float:
+def _iou(logits: np.ndarray, truth: np.ndarray) -> float:
     """Not imported from `scoring.metrics`, so that editing a metric retrains nothing."""
-    found, truth = (found > 0) & (truth != UNLABELLED), truth > 0
+    found, truth = (logits > 0) & (truth != UNLABELLED), truth > 0
     union = np.count_nonzero(found | truth)
     return np.count_nonzero(found & truth) / union if union else 1.0
 

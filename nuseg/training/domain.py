@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -51,7 +52,9 @@ class Domain:
         # A fourth byte makes a pixel one int32.
         pixels = np.zeros((self.starts[-1], 4), np.uint8)
         for index, tile in enumerate(tiles):
-            pixels[self._span(index), :3] = self._padded(tile.image, index).reshape(-1, 3)
+            image = np.ascontiguousarray(self._padded(tile.image, index))
+            place = pixels[self._span(index)].reshape(*image.shape[:2], 4)
+            cv2.mixChannels([image], [place], [0, 0, 1, 1, 2, 2])
         self.pixels = torch.from_numpy(pixels).to(device)
         self.ids = torch.empty(len(pixels), dtype=torch.int16, device=device)
 
@@ -73,9 +76,7 @@ class Domain:
         table = np.full(len(self.ids), UNLABELLED, np.int16)
         for index, ids in enumerate(labels):
             if ids is not None:
-                # Ids need differ only within a crop.
-                wrapped = np.where(ids > 0, (ids - 1) % (ID_LIMIT - 1) + 1, ids)
-                table[self._span(index)] = self._padded(wrapped, index, are_ids=True).ravel()
+                table[self._span(index)] = _wrapped(self._padded(ids, index, are_ids=True)).ravel()
         self.ids.copy_(torch.from_numpy(table))
         return table
 
@@ -92,4 +93,11 @@ class Domain:
             return padded
         from skimage.measure import label
 
-        return np.where(padded > 0, (label(padded) - 1) % (ID_LIMIT - 1) + 1, padded)
+        return np.where(padded > 0, label(padded), padded)
+
+
+def _wrapped(ids: np.ndarray) -> np.ndarray:
+    """Below `ID_LIMIT`, since ids need differ only within a crop."""
+    if ids.max() < ID_LIMIT:
+        return ids
+    return np.where(ids > 0, (ids - 1) % (ID_LIMIT - 1) + 1, ids)

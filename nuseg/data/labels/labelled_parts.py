@@ -6,8 +6,9 @@ import numpy as np
 
 from nuseg.data.labels.drawings import Box, Labels, Outlined, Size, cells_of, reaching
 from nuseg.data.labels.numbering import renumber
-from nuseg.data.labels.reading import labels_of
+from nuseg.data.labels.reading import as_array, labels_of
 from nuseg.data.pixels.images import is_slide, rescale
+from nuseg.data.pixels.slides import Picture
 from nuseg.data.pixels.tissue import open_raster
 from nuseg.data.samples import Sample, evenly_spread
 from nuseg.errors import NusegError
@@ -36,16 +37,17 @@ def labelled_parts(sample: Sample, mpp: float | None) -> Iterator[tuple[np.ndarr
         return
     with open_raster(sample.image, sample.mpp) as raster:
         labels, size = labels_of(sample, raster), raster.size_at(mpp)
-        if labels.is_whole and not is_slide(sample.image):
+        if labels.is_whole and isinstance(raster, Picture):
             if size[0] * size[1] > MOST_PIXELS:
                 raise NusegError(
                     f"{sample.image} has over {MOST_PIXELS:,} labelled pixels at the model's pixel "
                     "size. Check its pixel size, or use a part of it."
                 )
+            if size == raster.size:
+                yield raster.pixels, as_array(labels, sample.mask)
+                return
             longest = int(np.argmax(size))
-            image = rescale(
-                raster.region((0, 0, *raster.size)), size[longest] / raster.size[longest]
-            )
+            image = rescale(raster.pixels, size[longest] / raster.size[longest])
             size = image.shape[1], image.shape[0]
             yield image, renumber(labels.draw((0, 0, *size), size))
             return
