@@ -45,6 +45,9 @@ def report(
     replace: Annotated[
         bool, typer.Option("--replace", help="Let publish or custom replace what is there.")
     ] = False,
+    add: Annotated[
+        bool, typer.Option("--add", help="Let publish add its rows to those that are there.")
+    ] = False,
     config_json: Annotated[
         str | None, typer.Option(help="Any keys of the config, as JSON or a JSON file.")
     ] = None,
@@ -101,12 +104,14 @@ def report(
     config = parts.parse_config(config_json) if config_json else {}
     config |= {key: value for key, value in given.items() if value is not None}
 
+    if part != Part.publish:
+        _refuse(part, add=add or None)
     if part != Part.custom:
         _refuse(part, columns=columns, reference=reference, selection=selection, out=out)
         _refuse(part, **{"from": source})
     if part not in (Part.custom, Part.errors):
         _refuse(part, rows=rows, directions=directions)
-        written = parts.report(part.value, tables or [], finished, published, replace, config)
+        written = parts.report(part.value, tables or [], finished, published, replace, config, add)
     elif tables:
         raise NusegError(f"'{part}' takes no table names. Name its rows with --rows a,b.")
     elif part == Part.errors:

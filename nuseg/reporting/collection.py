@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import MISSING, fields
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -26,10 +27,12 @@ from nuseg.reporting.frames import (
 )
 from nuseg.reporting.study import PROTOCOL, Study
 from nuseg.specs.layout import RunFolder
-from nuseg.specs.runs import Run
+from nuseg.specs.runs import Recipe, Run
 
 CURVE_POINTS = 25
 MISSING_RUNS_NAMED = 8
+# What a run was trained with, if it is older than the key.
+RECIPE_DEFAULTS = {key.name: key.default for key in fields(Recipe) if key.default is not MISSING}
 
 
 def collect(grid: Grid, required: Iterable[str]) -> Study:
@@ -137,7 +140,7 @@ def _fault(grid: Grid, run: Run, checksums: dict[str, str]) -> str:
             return f"was made before the data set {name} changed"
     if recorded := provenance.get("run"):
         was, now = (
-            {"split": r["split"], **r["training"]["recipe"]}
+            {"split": r["split"], **RECIPE_DEFAULTS, **r["training"]["recipe"]}
             | {key: r["training"][key] for key in ("settings", "seed")}
             for r in (recorded, json.loads(run.to_json()))
         )

@@ -12,6 +12,7 @@ from nuseg.plan.grid import Grid
 from nuseg.reporting import publishing
 from nuseg.reporting.collection import collect
 from nuseg.reporting.error_pages import write_error_index
+from nuseg.reporting.joining import joined
 from nuseg.reporting.page import write_page
 from nuseg.reporting.study import Study
 from nuseg.reporting.table_files import write_table
@@ -27,16 +28,20 @@ def report(
     published: Path = Path("results/published"),
     replace: bool = False,
     overrides: Config | None = None,
+    add: bool = False,
 ) -> list[Path]:
     """Write one of `PARTS`, and return the paths written.
 
     The `tables` named, or else all, must have every run; with `finished`, rows that lack one are
-    left out. `overrides` are keys of the config, such as `recipe`, `methods` and `repeats`.
+    left out. `overrides` are keys of the config, such as `recipe`, `methods` and `repeats`. With
+    `add`, what is published joins the rows that were published before.
     """
     if part not in PARTS:
         raise unknown_name("part of the report", part, PARTS)
     if tables and part not in PARTS_OF_NAMED_TABLES:
         raise NusegError(f"'{part}' takes no table names. Narrow it with --methods or --finished.")
+    if add and replace:
+        raise NusegError("--add keeps the published rows and --replace loses them. Give one.")
     if part == "redraw":
         return _redraw(Path(published), (overrides or {}).get("recipe"))
 
@@ -54,7 +59,11 @@ def report(
         # Table 1 holds the rows that the others are compared with.
         kept = {*names, "table1"}
         grid.tables = {name: rows if name in kept else [] for name, rows in grid.tables.items()}
-        publishing.publish(_checked(collect(grid, required)), grid.layout.root, folder, replace)
+        study = collect(grid, required)
+        if add and (folder / "scores.csv").exists():
+            order = Grid({**grid.config, "methods": None}).tables
+            study = joined(Study.load(folder), study, order)
+        publishing.publish(_checked(study), grid.layout.root, folder, replace or add)
         return [folder]
     return _write(part, names, grid, required, Path(published))
 

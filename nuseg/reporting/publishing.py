@@ -25,7 +25,10 @@ def publish(study: Study, results: Path, folder: Path, replace: bool = False) ->
             f"No row of the {study.recipe} recipe is finished. Run the workflow first."
         )
     if (folder / "scores.csv").exists() and not replace:
-        raise NusegError(f"{folder} already holds published scores. Add --replace to lose them.")
+        raise NusegError(
+            f"{folder} already holds published scores. Give --add to keep them beside the new "
+            "rows, or --replace to lose them."
+        )
     with _draft_of(folder) as draft:
         study.save(draft)
         _merge_trials(folder, results, draft)

@@ -25,8 +25,8 @@ from nuseg.support.atomic import write_text
 
 MANIFEST = "study.json"
 FIGURE_INDEX = "figures.json"
-# Raised whenever splits, seeds or scoring change so that earlier runs are no longer comparable.
-PROTOCOL = 2
+# Raised whenever splits, seeds, recipes or scoring change so that earlier runs are not comparable.
+PROTOCOL = 3
 
 SOURCE_ONLY = Row("source_only")
 NUSEG_UDA = Row("nuseg_uda")

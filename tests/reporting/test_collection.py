@@ -91,6 +91,14 @@ def test_a_run_trained_with_other_settings_counts_as_missing(simulate):
         report("scores", overrides=grid.config | {"steps": 8})
 
 
+def test_a_run_that_is_older_than_a_key_of_the_recipe_was_trained_with_its_default(simulate):
+    grid = simulate(methods=["source_only"], repeats=1)
+    for file in grid.layout.root.rglob("provenance.json"):
+        file.write_text(file.read_text().replace(', "exposure": 1.5', ""))
+    with pytest.raises(NusegError, match=r"trained with exposure 1\.0, and the config says 1\.5"):
+        report("scores", overrides=grid.config)
+
+
 def test_a_run_made_on_other_data_counts_as_missing(simulate):
     grid = simulate(methods=["source_only"], repeats=1)
     index = grid.layout.dataset("tnbc") / "dataset.json"
