@@ -60,11 +60,10 @@ recipes:
     settings:             # changes to methods' settings in this recipe alone
       endouda: {tile: 16, search_steps: 3}
       # So small a network learns neither offsets nor to see through strong jitter in 100 steps.
-      stain_jitter: {stain_strength: 0.5, light_strength: 0.1, enlarged_share: 0}
-      source_instances: {head_name: binary, stain_strength: 0.15, light_strength: 0.1, enlarged_share: 0}
+      stain_jitter: {stain_strength: 0.5, light_strength: 0.1}
+      source_instances: {head_name: binary, light_strength: 0.1}
       stain_teacher:
-        {head_name: binary, stain_strength: 0.15, light_strength: 0.1, enlarged_share: 0,
-         recolour_early: true, warm_up: 0.7, least_warm_up_steps: 0}
+        {head_name: binary, light_strength: 0.1, recolour_early: true, warm_up: 0.7, least_warm_up_steps: 0}
       unimatch: {jitter: 0.1}   # at the published strength, so small a network finds no nuclei
       # In so few steps, the reconstruction network learns nothing at the published rate.
       cellseg_uda: {auxiliary_rate: 0.02}
@@ -105,7 +104,7 @@ recipes:
         {architecture: transunet, encoder: convnext_atto.d2_in1k, last_blocks: 3, width: 16, layers: 2,
          window: 8, norm: layer, prior: 0.1, mosaic: true}
     settings:
-      # Chosen by the published trials. AdaptSegNet, OrClEmb and MaNi keep their own settings.
+      # Chosen by the published trials. A method that is not named keeps its own settings.
       nuseg_uda: {adv_image_weight: 0.0001}
       cellseg_uda: {adv_prediction_weight: 0.0001}
       da_adv: {adv_weight: 0.00001}
@@ -187,7 +186,7 @@ tables:
     - {method: stain_teacher, variant: no_pseudo_labels, label: w/o pseudo-labels, settings: {pseudo_weight: 0}}
     - {method: stain_teacher, variant: no_scale_matching, label: w/o matching the scale, settings: {match_scale: false}}
     - {method: stain_teacher, variant: no_recolouring, label: w/o recolouring, settings: {recolour: false}}
-    - {method: stain_teacher, variant: no_jitter, label: w/o stain and scale jitter, settings: {stain_strength: 0, light_strength: 0, zoom_strength: 0, enlarged_share: 0}}
+    - {method: stain_teacher, variant: no_jitter, label: w/o stain and light jitter, settings: {stain_strength: 0, light_strength: 0}}
     - {method: stain_teacher, variant: no_offsets, label: w/o offsets, settings: {head_name: binary}}
     - {method: source_instances}
     - {method: stain_teacher}

@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 UNADAPTED = "source_only"
 SHOWN_SIDE = 384
 # A trained model has little left to learn, and much to forget.
-FURTHER_STEPS, FURTHER_RATES = 200, {"learning_rate": 0.0005, "encoder_share": 0.3}
+FURTHER_STEPS = 200
+FURTHER_RECIPE = {"learning_rate": 0.0005, "encoder_share": 0.3, "exposure": 1.0}
 
 Data = str | Path
 
@@ -128,7 +129,7 @@ def _training(
                 f"Method '{card.name}' cannot go on from this model, which {start.method} trained "
                 f"with the {start.head} head. Leave out --method, or start from 'general'."
             )
-        changes |= {"backbone": start.network} | FURTHER_RATES
+        changes |= {"backbone": start.network} | FURTHER_RECIPE
         changes["steps"] = config["steps"] or FURTHER_STEPS
     training = training_for(config, card, seed, settings)
     return replace(training, recipe=replace(training.recipe, **changes))

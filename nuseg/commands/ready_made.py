@@ -19,7 +19,17 @@ from nuseg.training.trained import train_model
 # Each set's weight among the crops, and the pixel size that it is taken to have. NuInsSeg states
 # none, and at this one its nuclei are as wide as those of a 40x scan.
 SOURCES = {"nuinsseg": (0.58, 0.14), "tnbc": (0.3, 0.25), "dsb": (0.12, 0.25)}
-METHOD, SETTINGS = "source_instances", {"zoom_strength": 0.4, "most_blur": 1.4, "grey_share": 0.05}
+METHOD = "source_instances"
+# It must serve any lab, and trains for long enough to see through strong changes.
+SETTINGS = {
+    "stain_strength": 0.3,
+    "zoom_strength": 0.4,
+    "light_strength": 0.4,
+    "enlarged_share": 0.06,
+    "grey_share": 0.05,
+    "most_blur": 1.4,
+    "miss_weight": 1.0,
+}
 # In place of those of the recipe `fast`.
 RECIPE = {
     "steps": 24_000,

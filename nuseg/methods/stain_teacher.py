@@ -1,6 +1,7 @@
 """StainTeacher: a model of the source labels the target from several views, then learns from it."""
 
 import copy
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -20,6 +21,10 @@ TEACHER_MOMENTUM = 0.96
 # Nuclei are measured in this many windows of each domain, and the ratio is kept within this factor.
 MEASURED_WINDOWS, WINDOW_SIDE, MOST_SCALE_GAP = 24, 256, 2.0
 FEWEST_MEASURED_NUCLEI = 20
+VIEW_ZOOMS, VIEW_JITTER = (0.8, 1.0, 1.25), 0.2
+# The share of nucleus pixels in a usual crop. Another share moves the teacher's threshold by this
+# many times the difference in log odds, up to a limit.
+USUAL_FOREGROUND, PRIOR_GAIN, MOST_PRIOR_SHIFT = 0.23, 2, 0.6
 
 
 class StainTeacher(SourceInstances):
@@ -28,12 +33,13 @@ class StainTeacher(SourceInstances):
     uses_target = True
     needs_source = False
     target_labels = "optional"
-    values_to_try = {"threshold": [-0.3, 0.3], "warm_up": [0.5, 0.8]}
+    values_to_try = {"threshold": [-0.3, 0.3], "warm_up": [0.5]}
 
     warm_up: float = 0.65
     least_warm_up_steps: int = 100  # an untrained network sees no nuclei, and would be believed
     pseudo_weight: float = 1.0
     threshold: float = 0.0  # the logit above which the teacher sees a nucleus
+    least_sureness: float = 0.4  # of the typical nucleus's highest logit, for a nucleus to be kept
     match_scale: bool = True
     recolour: bool = True
     recolour_early: bool = False  # during the warm-up too
@@ -48,6 +54,9 @@ class StainTeacher(SourceInstances):
         # How much wider the target's nuclei are than the source's.
         self.size_ratio: Tensor
         self.register_buffer("size_ratio", torch.ones(()))
+        # The share of nucleus pixels in the crops that the teacher learnt from.
+        self.foreground: Tensor
+        self.register_buffer("foreground", torch.tensor(USUAL_FOREGROUND))
 
     def prepare(self, source: list[Tensor], target: list[Tensor]) -> None:
         # Under every recipe both domains get one input scaling, as each jittered view does.
@@ -72,10 +81,10 @@ class StainTeacher(SourceInstances):
             views["pseudo"] = self.view(batch.pseudo_labelled)
         weights = {"seg": 1.0, "seg_target": self.labelled_weight, "pseudo": self.pseudo_weight}
         students = self.segmenter.each(*(image for image, _ in views.values()))
-        # The source's loss makes the network bold for tissue that it has not seen. On the target's
-        # own labels, that would add a rim to every nucleus.
+        # On the target's own labels, an extra cost of a miss would add a rim to every nucleus.
+        misses = {"seg": self.miss_weight}
         yield {
-            name: weights[name] * self.head.loss(student.logits, ids, float(name == "seg"))
+            name: weights[name] * self.head.loss(student.logits, ids, misses.get(name, 0.0))
             for (name, (_, ids)), student in zip(views.items(), students, strict=True)
         }
 
@@ -99,25 +108,35 @@ class StainTeacher(SourceInstances):
             # The teacher never trains, so any BatchNorm statistics have to come from the student.
             for held, learned in zip(self.teacher.buffers(), self.segmenter.buffers(), strict=True):
                 held.copy_(learned)
+            if batch.source_crops:
+                self.foreground.lerp_(batch.source.mask.mean(), 1 - TEACHER_MOMENTUM)
 
     def pseudo_label(self, images: list[Tensor], mpp: float) -> list[np.ndarray]:
         if self.match_scale and self.source_windows:
             self.size_ratio.fill_(self.measured_ratio(images[:MEASURED_WINDOWS], mpp))
-        return [self.decoded(self.consensus(image[None] / 255), mpp) for image in images]
+        labels, logits = [], []
+        for image in images:
+            outputs = self.consensus(image[None] / 255)
+            labels.append(self.decoded(outputs, mpp))
+            logits.append(outputs[0, 0].cpu().numpy())
+        return without_doubtful(labels, logits, self.least_sureness)
 
     def consensus(self, rgb: Tensor) -> Tensor:
-        """The mean of the teacher's outputs for five views of an image (1, 3, H, W)."""
-        scale, jitter = 1 / self.size_ratio.item(), self.stain_strength
+        """The mean of the teacher's outputs for six views of an image (1, 3, H, W)."""
         like_source = (
             self.target_palette.recolour(rgb, self.source_palette) if self.recolour else rgb
         )
         views = [
-            (rgb, 1.0),
-            (like_source, scale),
-            *((self.jitter(rgb, jitter), scale * zoom) for zoom in (1, 0.75, 1.33)),
+            self.outputs(self.jitter(colours, VIEW_JITTER), zoom / self.size_ratio.item())
+            for colours in (rgb, like_source)
+            for zoom in VIEW_ZOOMS
         ]
-        mean = torch.stack([self.outputs(*view) for view in views]).mean(0)
-        mean[:, 0] -= self.threshold
+        mean = torch.stack(views).mean(0)
+        # A teacher that has seen few nuclei is timid in any tissue, and one that saw many is bold.
+        prior = self.foreground.logit() - math.log(USUAL_FOREGROUND / (1 - USUAL_FOREGROUND))
+        mean[:, 0] -= self.threshold + (PRIOR_GAIN * prior).clamp(
+            -MOST_PRIOR_SHIFT, MOST_PRIOR_SHIFT
+        )
         return mean
 
     def measured_ratio(self, target: list[Tensor], mpp: float) -> float:
@@ -144,3 +163,21 @@ class StainTeacher(SourceInstances):
 
     def decoded(self, outputs: Tensor, mpp: float) -> np.ndarray:
         return self.head.decode(self.head.maps(outputs)[0], mpp)
+
+
+def without_doubtful(
+    labels: list[np.ndarray], logits: list[np.ndarray], least_share: float
+) -> list[np.ndarray]:
+    """Erase each nucleus whose highest logit is below that share of the typical nucleus's.
+
+    The typical one is the median by area over all images, so a timid teacher loses no more than
+    a bold one.
+    """
+    peaks = []
+    for ids, logit in zip(labels, logits, strict=True):
+        highest = np.zeros(ids.max() + 1, logit.dtype)
+        np.maximum.at(highest, ids[ids > 0], logit[ids > 0])
+        peaks.append(highest[ids])
+    found = np.concatenate([peak[ids > 0] for peak, ids in zip(peaks, labels, strict=True)])
+    least = least_share * np.median(found) if found.size else 0
+    return [ids * (peak >= least) for peak, ids in zip(peaks, labels, strict=True)]

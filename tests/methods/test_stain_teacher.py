@@ -9,6 +9,7 @@ from nuseg.data.histology import STAINS
 from nuseg.data.pixels.images import rescale
 from nuseg.methods import optics
 from nuseg.methods.colour import Palette, StainJitter
+from nuseg.methods.stain_teacher import without_doubtful
 from nuseg.models.folder import load_model
 from nuseg.plan.config import load_config
 from nuseg.plan.grid import training_for
@@ -103,3 +104,27 @@ def test_it_measures_how_much_wider_the_targets_nuclei_are(tissue):
     trainer = Trainer(training, tissue[1], target, start=general)
     trainer.step()
     assert trainer.method.size_ratio.item() == pytest.approx(1.5, rel=0.1)
+
+
+def test_doubt_is_judged_against_the_typical_nucleus_of_all_images():
+    labels = [np.array([[1, 1, 1, 0, 2, 2]]), np.array([[1, 0, 2, 2, 2, 0]]), np.zeros((1, 2), int)]
+    logits = [np.array([[1, 5, 2, 9, 1.9, 1]]), np.array([[2.1, 0, 6, 1, 1, 0]]), np.ones((1, 2))]
+    # By area the peaks are 1.9, 1.9, 2.1, 5, 5, 5, 6, 6 and 6, so the bar is 0.4 of 5.
+    wanted = [[[1, 1, 1, 0, 0, 0]], [[1, 0, 2, 2, 2, 0]], [[0, 0]]]
+    for boldness in (1, 0.1):
+        kept = without_doubtful(labels, [boldness * logit for logit in logits], 0.4)
+        assert [ids.tolist() for ids in kept] == wanted
+    assert not without_doubtful(labels[2:], logits[2:], 0.4)[0].any()
+
+
+@pytest.mark.parametrize(("rows", "shift"), [(3, 0.516), (4, -0.219), (1, 0.6), (12, -0.6)])
+def test_a_teacher_that_saw_few_nuclei_is_believed_sooner(make_trainer, rows, shift):
+    """With 3 rows in 16 the odds are 3:13 against the usual 23:77, and 2 ln(1.294) is 0.516."""
+    stripes = np.tile((np.arange(64) % 16 < rows)[:, None], 64).astype(np.int32)
+    grey = np.full((64, 64, 3), 128, np.uint8)
+    training = make_trainer("stain_teacher").training
+    trainer = Trainer(training, [Tile(grey, stripes)], [Tile(grey)])
+    for _ in range(250):
+        trainer.method.after_step(trainer.batch(warming_up=True))
+    trainer.method.outputs = lambda rgb, scale: torch.zeros(1, 1, 2, 2)
+    assert trainer.method.consensus(torch.rand(1, 3, 2, 2)).mean() == pytest.approx(shift, abs=1e-3)

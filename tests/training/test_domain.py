@@ -8,7 +8,7 @@ from scipy import ndimage
 from nuseg.networks.standardiser import Standardiser
 from nuseg.training.crops import CropStream
 from nuseg.training.domain import Domain, Tile
-from nuseg.training.trainer import one_cycle
+from nuseg.training.trainer import Trainer, one_cycle
 
 CPU = torch.device("cpu")
 
@@ -50,6 +50,24 @@ def test_a_crop_is_a_turned_or_flipped_window_with_its_own_mask(draw, augment, o
         seen.add([np.array_equal(pixels, option) for option in options].index(True))
         assert np.array_equal(mask, pixels[..., 0] > pixels[..., 1])
     assert seen == set(range(orientations))
+
+
+def test_only_the_sources_crops_change_their_exposure_and_by_the_recipes_factor(make_trainer):
+    grey = Tile(np.full((64, 64, 3), 200, np.uint8), np.zeros((64, 64), np.int32))
+    training = make_trainer("joint", steps=50, exposure=1.5).training
+    trainer, levels = Trainer(training, [grey], [grey]), []
+    for step in range(50):
+        trainer._position.fill_(step)
+        batch = trainer.batch()
+        assert (batch.target.rgb == 200 / 255).all()
+        assert (batch.labelled_target.rgb == 200 / 255).all()
+        warped, _ = batch.source.warped(torch.eye(2).expand(len(batch.source.rgb), 2, 2))
+        torch.testing.assert_close(warped, batch.source.rgb)
+        levels += (255 * batch.source.rgb[:, 0, 0, 0]).tolist()
+    assert 200 / 1.5 <= min(levels) < 140
+    # The factor's logarithm is even between -0.405 and 0.405, and white lies at 0.243.
+    assert np.mean(np.equal(levels, 255)) == pytest.approx(0.2, abs=0.07)
+    assert np.median(levels) == pytest.approx(200, abs=12)
 
 
 def test_images_take_turns_and_labels_stay_with_their_image(draw):
