@@ -14,6 +14,7 @@ import numpy as np
 import shapely
 from shapely.geometry import shape as to_shape
 
+from nuseg.data.labels import annotations
 from nuseg.data.pixels.slides import Raster
 from nuseg.errors import NusegError
 from nuseg.support.litter import is_litter
@@ -38,6 +39,10 @@ class Region:
     name: str
     classification: str
     shape: shapely.Geometry
+
+    @property
+    def is_ignored(self) -> bool:
+        return annotations.is_ignored(self.classification, self.name)
 
 
 class Regions:
@@ -105,10 +110,10 @@ def read_regions(path: Path) -> Regions:
         raise RegionsError(f"{path} is not GeoJSON, or is damaged ({error}). {_EXPORT}") from error
 
     areas = [region for region in drawn if region.shape.area]
-    ignored = shapely.union_all([region.shape for region in areas if _is_ignored(region)])
+    ignored = shapely.union_all([region.shape for region in areas if region.is_ignored])
     kept = [
         replace(region, shape=_areas(region.shape - ignored))
-        for region in _named([region for region in areas if not _is_ignored(region)])
+        for region in _named([region for region in areas if not region.is_ignored])
     ]
     if not any(region.shape.area for region in kept):
         if areas:
@@ -185,13 +190,6 @@ def _class_name(classification: Any) -> str:
         case {"name": str(name)} | str(name):
             return name
     return ""
-
-
-def _is_ignored(region: Region) -> bool:
-    """QuPath measures no class that ends in a star, but draws regions with its `Region*`."""
-    names = [name.strip().lower() for name in region.classification.split(":")]
-    is_starred = any(name.endswith("*") and name != "region*" for name in names)
-    return is_starred or "ignore" in names or region.name.lower() == "ignore*"
 
 
 def _named(regions: Sequence[Region]) -> Iterator[Region]:

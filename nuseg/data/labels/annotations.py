@@ -65,8 +65,15 @@ def read_outlines(
     shapes = [shape for shape in shapes if not _is_ignored(shape)]
     if all(shape.is_nucleus for shape in shapes) and not any(map(_is_declared, shapes)):
         return Annotations([shape.outline for shape in shapes], [], ignored, bool(shapes))
-    found = _tell_apart(shapes, path, mpp or USUAL_MPP)
+    found = _tell_apart(_without_twins(shapes), path, mpp or USUAL_MPP)
     return replace(found, ignored=ignored + found.ignored)
+
+
+def is_ignored(classification: str, name: str) -> bool:
+    """QuPath measures no class that ends in an asterisk, but draws regions with its `Region*`."""
+    classes = [part.strip().lower() for part in classification.split(":")]
+    is_starred = any(part.endswith("*") and part != "region*" for part in classes)
+    return is_starred or "ignore" in classes or name.lower() == "ignore*"
 
 
 def _within(shapes: Iterable[Shape], near: np.ndarray | None) -> Iterator[Shape]:
@@ -87,9 +94,26 @@ def _is_declared(shape: Shape) -> bool:
 
 
 def _is_ignored(shape: Shape) -> bool:
-    """QuPath leaves every class that ends in an asterisk out of its measurements."""
-    is_starred = shape.group.endswith("*") and not _is_declared(shape)
-    return is_starred or shape.group.lower() == "ignore" or shape.name.lower() == "ignore*"
+    return is_ignored(shape.group, shape.name) and not _is_declared(shape)
+
+
+def _without_twins(shapes: list[Shape]) -> list[Shape]:
+    """A detection that someone also drew, at an IoU above a half, gives way to the drawing."""
+    import shapely
+
+    is_found = np.array([shape.is_nucleus for shape in shapes])
+    if not is_found.any():
+        return shapes
+    shells = shapely.make_valid([shapely.Polygon(s.outline[0]) for s in shapes], method="structure")
+    found, drawn = np.flatnonzero(is_found), np.flatnonzero(~is_found)
+    pairs = shapely.STRtree(shells[found]).query(shells[drawn])
+    ours, theirs, areas = drawn[pairs[0]], found[pairs[1]], shapely.area(shells)
+    # A region holds thousands of detections, and is the twin of none.
+    alike = areas[ours] < 2 * areas[theirs]
+    ours, theirs = ours[alike], theirs[alike]
+    shared = shapely.area(shapely.intersection(shells[ours], shells[theirs]))
+    twins = set(theirs[3 * shared > areas[ours] + areas[theirs]].tolist())
+    return [shape for index, shape in enumerate(shapes) if index not in twins]
 
 
 def _tell_apart(shapes: list[Shape], path: Path, mpp: float) -> Annotations:

@@ -6,14 +6,19 @@ import numpy as np
 
 from nuseg.data.histology import UNLABELLED
 from nuseg.data.labels.numbering import renumber, runs_of
+from nuseg.data.labels.shading import (
+    MOST_THIN_CLASSES,
+    is_blurred,
+    is_textured,
+    not_a_mask,
+    require_one_class,
+    sharpened,
+    solid_pixels,
+)
 from nuseg.data.pixels.decoding import Stored, decode
 from nuseg.data.samples import MaskKind
 from nuseg.errors import NusegError
 
-# Blurring a mask whose foreground value is lower than this leaves too few levels to recognise.
-_FAINTEST_BLURRED = 32
-# A map of interiors and borders is thin and repeats its values too, but has only a few.
-_MOST_THIN_CLASSES = 3
 # With more pieces per value than this, a value does not name one nucleus.
 _PIECES_PER_REUSED_VALUE = 1.5
 # The pieces of one partly hidden nucleus lie within this many typical diameters.
@@ -32,6 +37,7 @@ _MEANINGS = {
 
 def interpret(stored: Stored, path: Path, kind: MaskKind | None = None) -> tuple[np.ndarray, bool]:
     """Ids 1..n, and whether the values told the nuclei apart. `kind` says what they mean."""
+    require_one_class(stored, path)
     values, strength, coloured = _one_channel(stored)
     fractional = values.dtype.kind == "f" and bool((values % 1).any())
     # Cubic resizing undershoots a little, and ids may have -1 for what is unlabelled.
@@ -45,7 +51,7 @@ def interpret(stored: Stored, path: Path, kind: MaskKind | None = None) -> tuple
         values = strength = _turned_over(strength)
     if fractional and not _are_scaled_ids(values, kind):
         is_probability = values.max() < 1.5
-        return _components(values >= 0.5 if is_probability else _sharpen(strength, path)), False
+        return _components(values >= 0.5 if is_probability else sharpened(strength, path)), False
 
     ids = renumber(values)
     count = int(ids.max())
@@ -59,10 +65,12 @@ def interpret(stored: Stored, path: Path, kind: MaskKind | None = None) -> tuple
         return np.zeros_like(ids), False
     if count <= 1 and not stored.lossy:
         return _components(ids > 0), False
+    if coloured and is_textured(ids, strength):
+        raise not_a_mask(path)
     if kind == "border":
         return _grown_interiors(ids), True
     is_open = kind not in ("binary", "inverted", "classes") and not stored.lossy
-    if is_open and count <= _MOST_THIN_CLASSES and _has_lining(ids, strength):
+    if is_open and count <= MOST_THIN_CLASSES and _has_lining(ids, strength):
         raise _ambiguous(path, "has a value that lines or encloses another", "border", "classes")
     if is_open and not coloured and _are_compact(ids):
         return ids, True
@@ -74,8 +82,8 @@ def interpret(stored: Stored, path: Path, kind: MaskKind | None = None) -> tuple
         return pieces.astype(np.int32), True
     reused = piece_count > _PIECES_PER_REUSED_VALUE * count
     like_a_photograph = coloured and bool(np.mean(ids > 0) > 0.5)
-    if stored.lossy or _is_blurred(pieces, strength, reused or like_a_photograph):
-        return _components(_sharpen(strength, path)), False
+    if stored.lossy or is_blurred(pieces, strength, reused or like_a_photograph):
+        return _components(sharpened(strength, path)), False
     if not is_open:
         return _components(ids > 0), False
     wrapped = count == _MOST_IDS_IN_A_BYTE
@@ -111,7 +119,7 @@ def looks_like_mask(path: Path) -> bool:
         return False
     painted = values.max(axis=2) != 0
     if painted.all():
-        return values.dtype.kind in "iu" and 0 < values.min() < values.max() <= _MOST_THIN_CLASSES
+        return values.dtype.kind in "iu" and 0 < values.min() < values.max() <= MOST_THIN_CLASSES
     as_next = (values[:, 1:] == values[:, :-1]).all(axis=2)[painted[:, 1:]]
     return bool(as_next.size and as_next.mean() > 2 / 3)
 
@@ -159,7 +167,7 @@ def _grown_interiors(ids: np.ndarray) -> np.ndarray:
     from skimage.measure import label
     from skimage.segmentation import watershed
 
-    thickness = [np.mean(_solid(ids)[ids == value]) for value in np.unique(ids[ids > 0])]
+    thickness = [np.mean(solid_pixels(ids)[ids == value]) for value in np.unique(ids[ids > 0])]
     interiors = label(np.where(ids == np.argmin(thickness) + 1, 0, ids), connectivity=1)
     grown = watershed(np.zeros(ids.shape, np.uint8), interiors, connectivity=2, mask=ids > 0)
     # A very small nucleus is all border.
@@ -222,54 +230,6 @@ def _components(foreground: np.ndarray) -> np.ndarray:
     import cv2
 
     return cv2.connectedComponents(foreground.astype(np.uint8), connectivity=8)[1]
-
-
-def _is_blurred(pieces: np.ndarray, strength: np.ndarray, suspect: bool) -> bool:
-    """Blur leaves slivers and specks of equal value, where nuclei are solid.
-
-    Tiny nuclei are not solid either, so a mask that is not otherwise `suspect` must also have
-    solid areas of its highest value, each with a fainter rim.
-    """
-    full = strength == strength.max()
-    if strength.max() <= (_MOST_THIN_CLASSES if suspect else _FAINTEST_BLURRED):
-        return False
-    solid = _solid(pieces) & (pieces > 0)
-    fainter = np.unique(pieces[(pieces > 0) & ~full]).size
-    if np.unique(pieces[solid & ~full]).size >= 0.2 * fainter:
-        return False
-    if suspect:
-        return True
-    beside = np.concatenate([pieces[:, 1:][full[:, :-1]], pieces[1:][full[:-1]]])
-    return bool((solid & full).any() and beside.all())
-
-
-def _solid(values: np.ndarray) -> np.ndarray:
-    """Pixels whose four neighbours have their value."""
-    around = np.pad(values, 1)
-    return (
-        (values == around[:-2, 1:-1])
-        & (values == around[2:, 1:-1])
-        & (values == around[1:-1, :-2])
-        & (values == around[1:-1, 2:])
-    )
-
-
-def _sharpen(strength: np.ndarray, path: Path) -> np.ndarray:
-    """The foreground of a blurred binary mask. Blurred ids or colours cannot be recovered."""
-    full = strength.max()
-    if not full:
-        return strength > 0
-    plateaus = strength[_solid(strength) & (strength > 0.05 * full)]
-    several_levels = np.count_nonzero(plateaus < 0.5 * full) > 0.1 * plateaus.size
-    bright = np.mean(strength >= 0.8 * full)
-    grey = np.mean(strength > 0.2 * full) - bright
-    mostly_grey = grey > min(0.4, 6 * bright)
-    if full < _FAINTEST_BLURRED or several_levels or mostly_grey:
-        raise NusegError(
-            f"{path} is not a mask, or its labels were blended by JPEG or by resizing. "
-            "Export it again as PNG or TIFF, and resize only by nearest neighbour."
-        )
-    return strength > full / 2
 
 
 def _split_scattered(ids: np.ndarray, pieces: np.ndarray) -> np.ndarray:

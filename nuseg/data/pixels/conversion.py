@@ -10,6 +10,8 @@ from nuseg.errors import NusegError
 
 # Cameras put 10, 12 or 14 bits in a 16-bit file.
 _TOPS = tuple(2**bits for bits in (8, 10, 12, 14, 16))
+# Odd depths and percentages are rare, so an image must fill this much of such a range.
+_RARE_TOPS, _PERCENT_TOP, _FILLED_SHARE = tuple(2**bits for bits in (9, 11, 13, 15)), 101, 0.75
 _OUTLYING_SHARE = 0.01
 _SURVEYED_VALUES = 2**20
 
@@ -35,6 +37,9 @@ def full_scale(parts: Iterable[Stored], name: Path | str) -> float:
             raise _not_brightnesses(name, np.nan, np.nan)
         return tops[-1]
     low, high = np.quantile(values.astype(np.float64), (_OUTLYING_SHARE, 1 - _OUTLYING_SHARE))
+    for rare in (*_RARE_TOPS, _PERCENT_TOP) if is_float else _RARE_TOPS:
+        if low >= 0 and _FILLED_SHARE * rare < high < rare and not _runs_past(values, rare):
+            return rare
     for top in tops:
         ceiling = 1.25 * top if is_float else top  # Resampling and flat-fielding overshoot.
         if high < ceiling and not _runs_past(values, ceiling):

@@ -160,7 +160,10 @@ def from_tiff(image: TiffImage, level: Level, columns: range, rows: range) -> St
 def loses_depth(picture: Image.Image) -> bool:
     """Whether Pillow, which holds 8 bits of a colour, is about to load a file that may have 16."""
     tiles = getattr(picture, "tile", None) or []
-    return any(tile.codec_name == "jpeg2k" or ";16" in str(tile.args) for tile in tiles[:1])
+    return any(
+        tile.codec_name == "jpeg2k" or ";16" in str(tile.args) or tile.args == ("RGB", 65_535)
+        for tile in tiles[:1]
+    )
 
 
 def _from_picture_file(picture: ImageFile.ImageFile, path: Path) -> Stored:
@@ -173,6 +176,13 @@ def _from_picture_file(picture: ImageFile.ImageFile, path: Path) -> Stored:
         return from_array(imagecodecs.jpeg2k_decode(path.read_bytes(), planar=False))
     if picture.format == "PNG" and loses_depth(picture):
         return from_array(imagecodecs.png_decode(path.read_bytes()))
+    if picture.format == "PPM" and picture.mode == "RGB" and loses_depth(picture):
+        import cv2
+
+        bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+        if bgr is None:
+            raise EOFError("its pixels are incomplete")
+        return from_array(bgr[..., ::-1])
     return replace(from_pillow(picture), lossy=picture.format in ("JPEG", "MPO", "AVIF"))
 
 

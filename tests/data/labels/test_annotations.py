@@ -267,3 +267,13 @@ def test_objects_inside_a_hierarchy_are_read(tmp_path):
     parent["properties"]["childObjects"] = nuclei
     found = read_outlines(geojson(tmp_path, [parent]))
     assert (len(found.nuclei), len(found.regions)) == (3, 1)
+
+
+def test_a_nucleus_that_is_both_drawn_and_detected_counts_once_and_as_drawn(tmp_path):
+    """The second pair has an IoU of 80/120, and the third of 50/150."""
+    drawn = [box(0, 0, 10, 10), box(20, 0, 30, 10), box(40, 0, 50, 10)]
+    detected = [box(0, 0, 10, 10), box(22, 0, 32, 10), box(45, 0, 55, 10), box(60, 0, 70, 10)]
+    features = [feature(polygon(ring)) for ring in drawn]
+    features += [feature(polygon(ring), "detection") for ring in detected]
+    nuclei = read_outlines(geojson(tmp_path, features)).nuclei
+    assert [outline[0][:, 0].min() for outline in nuclei] == [0, 20, 40, 45, 60]

@@ -316,3 +316,23 @@ def test_borders_are_not_taken_for_nuclei(tmp_path):
     with pytest.raises(NusegError, match="hollow shapes"):
         read_labels(path)
     np.testing.assert_array_equal(read_labels(path, kind="binary") > 0, borders)
+
+
+CHANCE = (255 * ndimage.gaussian_filter(FOREGROUND.astype(float), 1.5)).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    "channels",
+    [(CHANCE, 255 - CHANCE), (255 - CHANCE, CHANCE), (CHANCE, 255 - CHANCE, 0 * CHANCE)],
+)
+def test_the_probabilities_of_two_classes_are_refused(tmp_path, channels):
+    with pytest.raises(NusegError, match=r"both\.png seems to hold the probabilities"):
+        read_labels(save(tmp_path / "both.png", np.dstack(channels)))
+
+
+@pytest.mark.parametrize("lab", ["demo_a", "demo_b"])
+def test_tissue_cut_out_along_its_nuclei_is_refused(tmp_path, lab):
+    sample = open_dataset(lab).samples[0]
+    cut_out = np.array(Image.open(sample.image)) * (read_labels(sample.mask) > 0)[..., None]
+    with pytest.raises(NusegError, match="is not a mask"):
+        read_labels(save(tmp_path / "cut.png", cut_out))

@@ -139,3 +139,19 @@ def test_running_out_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch, 
     monkeypatch.setattr(tifffile.TiffPageSeries, "asarray", fail)
     with pytest.raises(NusegError, match=r"^Ran out of memory while reading .*a\.tif"):
         read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("bits", [9, 11, 13, 15])
+def test_an_odd_depth_is_told_by_the_range_that_it_fills(bits):
+    np.testing.assert_array_equal(as_rgb(RGB.astype(np.uint16) << bits - 8), RGB)
+
+
+def test_floats_may_be_percentages():
+    np.testing.assert_array_equal(as_rgb(RGB / 2.55), RGB)
+
+
+@pytest.mark.parametrize(("most", "factor"), [(65_535, 16), (65_535, 257), (4_095, 4_095 / 255)])
+def test_a_deep_ppm_file_is_read_at_the_depth_of_its_values(tmp_path, most, factor):
+    values = np.rint(RGB * float(factor)).astype(">u2")
+    (tmp_path / "a.ppm").write_bytes(f"P6 200 160 {most}\n".encode() + values.tobytes())
+    np.testing.assert_array_equal(read_image(tmp_path / "a.ppm"), RGB)
