@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that the command's help and the workflow's dry run load no torch.
 # __init__.pyi lists the same names for editors and type checkers.

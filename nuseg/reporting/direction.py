@@ -23,7 +23,7 @@ class Direction:
     tested: pd.MultiIndex
     design: Design
     scores: dict[tuple[Row, str], Measures]  # by row and selection rule
-    validation: dict[tuple[Row, str], Measures]  # likewise, with a mean for each repeat
+    validation: dict[tuple[Row, str], Measures]  # likewise, as (repeats, patients)
 
     def series(self, row: Row, measure: str, selection: str = "last") -> Series:
         validation = self.validation.get((row, selection), {}).get(measure)
@@ -71,12 +71,14 @@ def aligned(
 def _by_repeat(validation: pd.DataFrame, repeats: pd.Series) -> dict[tuple[Row, str], Measures]:
     """Of the rows that scored every validation image in every repeat. Others show no variance."""
     validation = validation[validation.repeat.isin(repeats)].sort_values(["repeat", "image"])
+    shares = pd.get_dummies(validation.drop_duplicates("image").sort_values("image").patient)
+    averaging = (shares / shares.sum()).to_numpy(float)
     shape = repeats.nunique(), validation.image.nunique()
     repeated = validation.duplicated([*ROW_KEY, "selection", "repeat", "image"]).to_numpy()
     measures = validation.filter(MEASURES)
-    values = measures.to_numpy(float)
+    values = measures.to_numpy(float).T
     return {
-        key: dict(zip(measures.columns, values[lines].reshape(*shape, -1).mean(1).T, strict=True))
+        key: dict(zip(measures, values[:, lines].reshape(-1, *shape) @ averaging, strict=True))
         for key, lines in _lines_by_row(validation).items()
         if len(lines) == shape[0] * shape[1] and not repeated[lines].any()
     }

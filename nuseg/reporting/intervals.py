@@ -103,8 +103,8 @@ class Design:
 class Series:
     """One row's scores in one direction, or the differences between two rows'.
 
-    `test` has an item for each of the design's. `validation` has each repeat's mean over the
-    target's validation images, if every repeat scored the same ones.
+    `test` has an item for each of the design's. `validation` is (repeats, patients): the mean of
+    each of the target's validation patients, if every repeat scored the same images.
     """
 
     target: str
@@ -128,7 +128,20 @@ class Series:
         # test folds that their patients cannot explain.
         freedoms = self.design.repeats - 1, self.design.patient_freedom
         unexplained = between - (leaked and leaked * fdtri(*freedoms, LEVEL))
-        return max(float(self.validation.var(ddof=1)), unexplained, floor), 0.0
+        return max(_shared_variance(self.validation), unexplained, floor), 0.0
+
+
+def _shared_variance(scores: np.ndarray) -> float:
+    """What runs do to all patients alike: the mean covariance between two columns of `scores`.
+
+    What a run does to one patient alone is a part of the variance between the tested patients.
+    """
+    repeats, patients = scores.shape
+    if patients == 1:
+        return float(scores.var(ddof=1))
+    centred = scores - scores.mean(0)
+    products = np.square(centred.sum(1)).sum() - np.square(centred).sum()
+    return float(products / ((repeats - 1) * patients * (patients - 1)))
 
 
 def estimate(directions: Sequence[Series], floor: float) -> Estimate:

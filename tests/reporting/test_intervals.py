@@ -53,12 +53,21 @@ def folds(images, repeats, same_patients=False):
 
 
 def simulate(
-    targets, noise, outliers="", validation=True, spread=3, repeats=3, trials=1500, **layout
+    targets,
+    noise,
+    outliers="",
+    validation=True,
+    spread=3,
+    fickle=1,
+    repeats=3,
+    trials=1500,
+    **layout,
 ):
     """Estimates of the difference between two equally good methods, whose run noise is `noise`.
 
     `targets` has each direction's number of patients; equal numbers are the same patients.
-    `spread` is how much the difference varies between patients.
+    `spread` is how much the difference varies between patients, and `fickle` how much one patient's
+    varies between runs, beyond what all patients share.
     """
     rng = np.random.default_rng(0)
     directions, suits = [], {}
@@ -72,10 +81,11 @@ def simulate(
         test = (
             runs[:, repeat]
             + suits[patients][:, patient]
-            + rng.normal(0, 1, (trials, repeats, patients))[:, repeat, patient]
+            + rng.normal(0, fickle, (trials, repeats, patients))[:, repeat, patient]
             + rng.normal(0, 2, (trials, len(image)))
         )
-        checked = runs + rng.normal(0, (2 / VALIDATION_PATIENTS[patients]) ** 0.5, runs.shape)
+        shape = trials, repeats, VALIDATION_PATIENTS[patients]
+        checked = runs[..., None] + rng.normal(0, np.hypot(fickle, 1), shape)
         checked = checked if validation else [None] * trials
         design = Design(repeat, patient, image)
         directions.append([Series(patients, design, *s) for s in zip(test, checked, strict=True)])
@@ -135,6 +145,9 @@ def test_a_real_gain_is_found(targets, noise, gain):
         {"targets": [9], "same_patients": True},
         {"targets": [9], "spread": 8},
         {"targets": [39], "spread": 0},
+        {"targets": [9], "fickle": 6},
+        {"targets": [26], "fickle": 6},
+        {"targets": SIX_DIRECTIONS, "fickle": 6},
     ],
     ids=str,
 )
@@ -161,8 +174,10 @@ def table():
 
 
 def test_a_balanced_design_matches_the_analysis_of_variance(table):
-    validation = np.array([1.0, 4.0, 2.0])
-    patients, seeds = table.var(1, ddof=1).mean() / 12, validation.var(ddof=1) / 3
+    validation = np.array([[1.0, 0, 5], [4, 6, 7], [2, 1, 4]])
+    residuals = validation - validation.mean(0) - validation.mean(1)[:, None] + validation.mean()
+    between_runs = validation.mean(1).var(ddof=1) - np.square(residuals).sum() / (2 * 2) / 3
+    patients, seeds = table.var(1, ddof=1).mean() / 12, between_runs / 3
     upper = seeds * 2 / stats.chi2.ppf(0.25, 2)
     freedom = (patients + upper) ** 2 / (patients**2 / 9 + upper**2 / 2)
     found = estimate([balanced(table, validation)], FLOOR)
@@ -173,7 +188,7 @@ def test_a_balanced_design_matches_the_analysis_of_variance(table):
 
 
 def test_directions_with_one_target_share_their_patients(table):
-    steady = np.zeros(3)
+    steady = np.zeros((3, 2))
     table -= table.mean(1, keepdims=True)
     patients = table.var(1, ddof=1).mean() / 12
     same, other = (
@@ -191,7 +206,7 @@ def test_directions_weigh_the_same_whatever_their_size():
 
 def test_a_collapse_that_spares_the_validation_patients_still_widens_the_interval(table):
     table[2] -= 30
-    assert estimate([balanced(table, np.zeros(3))], FLOOR).high > 0
+    assert estimate([balanced(table, np.zeros((3, 2)))], FLOOR).high > 0
 
 
 def test_an_estimate_is_students():
@@ -217,7 +232,7 @@ def test_a_single_repeat_or_patient_gives_no_interval(repeats, patients):
     assert np.isnan([found.low, found.high, found.p]).all()
 
 
-@pytest.mark.parametrize("validation", [None, np.zeros(3)])
+@pytest.mark.parametrize("validation", [None, np.zeros((3, 2))])
 def test_one_patient_a_fold_gives_the_plain_paired_test(validation):
     gains = np.array([[1.0], [1.5], [3.0]])
     found = estimate([balanced(gains, validation)], FLOOR)
