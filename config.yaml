@@ -105,15 +105,20 @@ recipes:
          window: 8, norm: layer, prior: 0.1, mosaic: true}
     settings:
       # Chosen by the published trials. A method that is not named keeps its own settings.
+      stain_teacher: {threshold: 0.3, warm_up: 0.5}
       nuseg_uda: {adv_image_weight: 0.0001}
       cellseg_uda: {adv_prediction_weight: 0.0001}
-      da_adv: {adv_weight: 0.00001}
-      macenko: {percentile: 0.5, white_balance: true}
-      target_statistics: {target_share: 0.3}
-      # Provisional, chosen on validation patients. These methods' trials have not been run.
-      endouda: {search_steps: 3, search_rate: 0.2, divergence_ramp: 0.5}
-      advent: {adv_weight: 0.0001}
-      fda: {beta: 0.005}
+      adaptsegnet: {adv_weight: 0.00001}
+      advent: {adv_weight: 0.00001}
+      da_adv: {adv_weight: 0.00003}
+      endouda: {reconstruction_weight: 2, search_steps: 3, search_rate: 0.2}   # the search is shortened for time
+      fda: {beta: 0.005, entropy_weight: 0.0005}
+      joint: {labelled_weight: 4}
+      macenko: {percentile: 0.5}
+      mani: {warm_up: 0.5}
+      orclemb: {cluster_weight: 0.005}
+      target_statistics: {target_share: 0.1}
+      # Provisional, chosen on validation patients. This method's trials have not been run.
       unimatch: {confidence: 0.8}
 
   paper:

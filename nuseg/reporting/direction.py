@@ -76,9 +76,9 @@ def _by_repeat(validation: pd.DataFrame, repeats: pd.Series) -> dict[tuple[Row, 
     shape = repeats.nunique(), validation.image.nunique()
     repeated = validation.duplicated([*ROW_KEY, "selection", "repeat", "image"]).to_numpy()
     measures = validation.filter(MEASURES)
-    values = measures.to_numpy(float).T
+    names, values = measures.columns, measures.to_numpy(float).T
     return {
-        key: dict(zip(measures, values[:, lines].reshape(-1, *shape) @ averaging, strict=True))
+        key: dict(zip(names, values[:, lines].reshape(-1, *shape) @ averaging, strict=True))
         for key, lines in _lines_by_row(validation).items()
         if len(lines) == shape[0] * shape[1] and not repeated[lines].any()
     }
