@@ -106,6 +106,8 @@ recipes:
     settings:
       # Chosen by the published trials. A method that is not named keeps its own settings.
       stain_teacher: {threshold: 0.3, warm_up: 0.5}
+      source_instances: {stain_strength: 0.3}
+      stain_jitter: {stain_strength: 0.2}
       nuseg_uda: {adv_image_weight: 0.0001}
       cellseg_uda: {adv_prediction_weight: 0.0001}
       adaptsegnet: {adv_weight: 0.00001}

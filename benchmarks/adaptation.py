@@ -45,7 +45,10 @@ def main() -> None:
 
     @cache
     def trained(source: str, target: str | None, method: str, seed: int):
-        training = training_for(load_config({"recipe": "fast"}), find_method(method), seed)
+        # The control keeps StainTeacher's jitter, whatever its own trials chose.
+        card = find_method(method)
+        untuned = card.defaults if method == "source_instances" else {}
+        training = training_for(load_config({"recipe": "fast"}), card, seed, untuned)
         unlabelled = without_masks(targets[target][0]) if target else None
         with tempfile.TemporaryDirectory() as work:
             arguments = training, [sources[source]], unlabelled, Path(work), default_device()
