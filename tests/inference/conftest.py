@@ -1,4 +1,3 @@
-import csv
 from dataclasses import dataclass
 
 import cv2
@@ -10,6 +9,7 @@ from PIL import Image
 from nuseg.data.pixels.appearance import Appearance
 from nuseg.heads.registry import HEADS
 from nuseg.inference import nucleus_width, scale
+from tests.inference.written import files, rows
 
 GLASS, STROMA, NUCLEUS = (242, 242, 244), (230, 170, 205), (70, 50, 140)
 
@@ -106,20 +106,10 @@ def out(tmp_path):
 @pytest.fixture
 def table(out):
     """The rows of a CSV file in `out`."""
-
-    def read(name="summary.csv"):
-        with (out / name).open(encoding="utf-8-sig", newline="") as file:
-            return list(csv.DictReader(file))
-
-    return read
+    return lambda name="summary.csv": rows(out / name)
 
 
 @pytest.fixture
 def snapshot(out):
     """The content of each file in `out`, but for the ledger."""
-
-    def take():
-        files = (path for path in out.rglob("*") if path.is_file() and ".nuseg" not in path.parts)
-        return {path.relative_to(out).as_posix(): path.read_bytes() for path in files}
-
-    return take
+    return lambda: {name: (out / name).read_bytes() for name in files(out)}

@@ -80,12 +80,13 @@ def not_a_mask(path: Path) -> NusegError:
 
 def require_one_class(stored: Stored, path: Path) -> None:
     """Refuse channels that always add up to the same, as the probabilities of classes do."""
-    if stored.values.ndim == 2 and stored.alpha is None:
-        return
-    for planes in [stored.values], [stored.values, stored.alpha]:
-        channels = np.dstack([plane[::3, ::3] for plane in planes if plane is not None])
+    colours = np.atleast_3d(stored.values[::3, ::3])
+    candidates = [colours] if colours.shape[2] > 1 else []
+    if stored.alpha is not None:
+        candidates.append(np.dstack([colours, stored.alpha[::3, ::3]]))
+    for channels in candidates:
         totals = channels.sum(axis=2, dtype=np.float64)
-        is_shared_out = channels.shape[2] > 1 and np.ptp(totals) < 0.015 * totals.max()
+        is_shared_out = np.ptp(totals) < 0.015 * totals.max()
         if is_shared_out and len(np.unique(channels)) > _FAINTEST_BLURRED:
             raise NusegError(
                 f"{path} seems to hold the probabilities of several classes, one in each channel, "
