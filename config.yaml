@@ -120,8 +120,6 @@ recipes:
       mani: {warm_up: 0.5}
       orclemb: {cluster_weight: 0.005}
       target_statistics: {target_share: 0.1}
-      # Provisional, chosen on validation patients. This method's trials have not been run.
-      unimatch: {confidence: 0.8}
 
   paper:
     pairs: [[monuseg, tnbc], [tnbc, monuseg]]

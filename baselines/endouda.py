@@ -31,6 +31,7 @@ class EndoUDA(Method):
     tile: int = 128
     search_steps: int = 40
     search_rate: float = 0.05
+    segment_drawing: bool = True  # False is an ablation, in which the segmenter sees the image
 
     def build(self, width: int) -> None:
         self.vae = EdgeVAE(self.segmenter.bottleneck_channels, width, self.tile)
@@ -40,7 +41,7 @@ class EndoUDA(Method):
         mean, log_variance = self.encode(batch.source.image, learn=True)
         latent = mean + (log_variance / 2).exp() * torch.randn_like(mean)
         redrawn = self.vae.decode(latent, sobel(image))
-        source = self.segment(redrawn)
+        source = self.segment(redrawn if self.segment_drawing else image)
         overlap = 1 - dice_loss(source.probability, mask)
         error = F.mse_loss(redrawn, image) + F.l1_loss(redrawn, image)
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).mean() / 2
@@ -54,11 +55,15 @@ class EndoUDA(Method):
         }
 
     def predict(self, rgb: Tensor, standardise: Standardiser) -> Tensor:
+        if not self.segment_drawing:
+            return self.segment(2 * rgb - 1).logits
         mean, _ = self.encode(standardise(rgb))
         return self.segment(self.vae.decode(mean, sobel(2 * rgb - 1))).logits
 
     def refine(self, rgb: Tensor, standardise: Standardiser) -> Tensor:
         """Search each tile's latent for the source-like drawing closest to the image."""
+        if not self.segment_drawing:
+            return self.predict(rgb, standardise)
         image = 2 * rgb - 1
         edges = sobel(image)
         latent = self.encode(standardise(rgb))[0].detach().clone().requires_grad_()

@@ -252,6 +252,14 @@ def test_endouda(build, batch, losses, monkeypatch, ramp, annealing):
     )
 
 
+def test_endouda_can_segment_the_image_in_place_of_its_drawing(build, batch, losses):
+    method = build("endouda", tile=16, segment_drawing=False)
+    p, y = predict(method, batch.source.image), array(batch.source.mask)
+    assert losses(method)["seg"] == close(log_loss(p, y).mean() - np.log(1 - dice(p, y)))
+    refined = method.refine(batch.source.rgb, method.standardise_source)
+    assert expit(array(refined)) == close(p)
+
+
 def test_fda(build, batch, losses, module):
     method = build("fda", beta=0.1)
     method.prepare([torch.empty(3, 100, 100), torch.empty(3, 50, 70)], [])
@@ -273,7 +281,9 @@ def test_unimatch(build, batch, losses, module, monkeypatch):
         return (log_loss(p, y).mean() + dice(p, y)) / 2
 
     def agreement(p, weak):
-        return (log_loss(p, weak > 0.5) * (abs(weak - 0.5) >= 0.1)).sum() / p.size
+        p, y = (x[abs(weak - 0.5) >= 0.1] for x in (p, 1.0 * (weak > 0.5)))
+        classes = ((p, y), (1 - p, 1 - y))
+        return 1 - sum((2 * a @ b + 1e-5) / (a @ a + b @ b + 1e-5) for a, b in classes) / 2
 
     gains = iter([0.5, 0.8])
     monkeypatch.setattr(module("unimatch"), "distort", lambda rgb, _: next(gains) * rgb)
@@ -292,4 +302,8 @@ def test_unimatch(build, batch, losses, module, monkeypatch):
             "strong": (first / 4 + second / 4) / 2,
             "feature": agreement(dropped, weak) / 2 / 2,
         }
+    )
+    (warming_up,) = method.step(replace(batch, warming_up=True))
+    assert {name: term.item() for name, term in warming_up.items()} == close(
+        {"seg": supervised(batch.source) / 2, "seg_target": supervised(batch.labelled_target) / 2}
     )
