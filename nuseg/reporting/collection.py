@@ -27,7 +27,7 @@ from nuseg.reporting.frames import (
 )
 from nuseg.reporting.study import PROTOCOL, Study
 from nuseg.specs.layout import RunFolder
-from nuseg.specs.runs import Recipe, Run
+from nuseg.specs.runs import DEFAULT_BACKBONE, Recipe, Run
 
 CURVE_POINTS = 25
 MISSING_RUNS_NAMED = 8
@@ -84,6 +84,7 @@ def collect(grid: Grid, required: Iterable[str]) -> Study:
             name for name, data in datasets.items() if not all(s.patient for s in data.samples)
         ],
         settings=_settings(grid, finished),
+        training=_shared_training(finished),
         tables=tables,
         trainings={_place(cell): _training(cell.run) for cell in finished},
         scores=scores_frame([line for _, test, _ in read for line in test]),
@@ -117,6 +118,15 @@ def _settings(grid: Grid, cells: list[Cell]) -> dict[str, dict[str, Any]]:
     plain = [cell.run.training for cell in cells if not (cell.row.variant or cell.row.trained_as)]
     settings = {t.method: grid.cards[t.method].defaults | t.settings for t in plain}
     return dict(json.loads(json.dumps(settings)))  # as a saved study has them: tuples are lists
+
+
+def _shared_training(cells: list[Cell]) -> dict[str, Any]:
+    shared: dict[str, Any] = {}
+    for cell in cells:
+        recipe = json.loads(cell.run.to_json())["training"]["recipe"]
+        recipe[f"backbones.{cell.row.backbone or DEFAULT_BACKBONE}"] = recipe.pop("backbone")
+        shared |= recipe
+    return {key: value for key, value in shared.items() if key != "steps"}
 
 
 def _checksums(grid: Grid) -> dict[str, str]:

@@ -36,6 +36,7 @@ def joined(published: Study, new: Study, order: dict[str, list[Row]]) -> Study:
         generated=list(dict.fromkeys(published.generated + new.generated)),
         without_patients=list(dict.fromkeys(published.without_patients + new.without_patients)),
         settings=published.settings | new.settings,
+        training=published.training | new.training,
         tables=tables,
         trainings=new.trainings | published.trainings,
         scores=_extended(published.scores, new.scores, PLACE),
@@ -49,6 +50,9 @@ def _conditions(study: Study) -> Iterator[tuple[str, Any]]:
     """What rows must share to stand in one table."""
     for name in ("protocol", "steps", "split", "repeats"):
         yield name, getattr(study, name)
+    yield from study.training.items()
+    if commits := sorted(set(study.runs.commit) - {""}):
+        yield "the commit", ", ".join(commits)
     for table, pairs in study.directions.items():
         yield f"the directions of {table}", pairs
     for method, settings in study.settings.items():

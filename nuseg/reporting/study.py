@@ -36,7 +36,7 @@ TARGET_TRAINED = Row("target_trained", labelled_pct=100)
 _FRAMES = ("scores", "validation_scores", "runs", "curves")
 _PLAIN_FIELDS = (
     *("recipe", "protocol", "steps", "split", "pairs", "directions", "repeats"),
-    *("full_repeats", "full_rows", "generated", "without_patients", "settings"),
+    *("full_repeats", "full_rows", "generated", "without_patients", "settings", "training"),
 )
 
 
@@ -59,6 +59,7 @@ class Study:
     generated: list[str]
     without_patients: list[str]
     settings: dict[str, dict[str, Any]]  # all that each method was trained with, variants aside
+    training: dict[str, Any]  # the recipe's keys that all methods share, but for `steps`
     tables: dict[str, list[Row]]
     trainings: dict[tuple[Row, Pair], str]
     scores: pd.DataFrame
@@ -124,7 +125,7 @@ class Study:
                 "results/fast, after the workflow has written a table there."
             )
         try:
-            manifest = {"protocol": 1, "settings": {}} | json.loads(
+            manifest = {"protocol": 1, "settings": {}, "training": {}} | json.loads(
                 (folder / MANIFEST).read_bytes()
             )
             manifest["pairs"] = [tuple(pair) for pair in manifest["pairs"]]

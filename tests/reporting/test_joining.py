@@ -9,6 +9,7 @@ from nuseg.reporting.study import Study
 pytestmark = pytest.mark.slow  # publishing draws figures
 
 SMALL = {"recipe": "paper", "repeats": 2}
+NARROW = {"architecture": "unet", "width": 8}
 
 
 def publish(grid, root, **options):
@@ -51,6 +52,8 @@ def test_a_row_that_is_published_already_stays_as_it_is(in_two_parts, simulate):
         ({"steps": 7}, "steps: 7 against 5000"),
         ({"repeats": 1}, "repeats: 1 against 2"),
         ({"settings": {"mani": {"warm_up": 0.4}}}, "warm_up of mani: 0.4 against 0.1"),
+        ({"recipes": {"paper": {"exposure": 2}}}, r"exposure: 2(\.0)? against 1"),
+        ({"recipes": {"paper": {"backbones": {"unet": NARROW}}}}, "backbones.unet: .*'width': 8"),
     ],
 )
 def test_rows_trained_otherwise_are_refused_and_nothing_is_lost(
@@ -69,4 +72,12 @@ def test_rows_of_other_data_are_refused(in_two_parts, simulate):
     for file in [index, *grid.layout.root.rglob("provenance.json")]:
         file.write_text(file.read_text().replace(checksum, "0" * len(checksum)))
     with pytest.raises(NusegError, match="checksum of tnbc"):
+        publish(grid, in_two_parts.parent, add=True)
+
+
+def test_rows_of_another_commit_are_refused(in_two_parts, simulate):
+    grid = simulate(methods=["fda"], **SMALL)
+    for file in grid.layout.root.rglob("provenance.json"):
+        file.write_text(file.read_text().replace("0123abc", "4567def"))
+    with pytest.raises(NusegError, match="commit: 4567def against 0123abc"):
         publish(grid, in_two_parts.parent, add=True)
