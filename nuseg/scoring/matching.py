@@ -159,8 +159,10 @@ def _label_files(root: Path, folders: list[Folder]) -> dict[Path, Case]:
     """Of a prediction or a data set, its masks/ is meant, and its outlines/ for the slides."""
     masks = _files_in([folder for folder in folders if folder.holds is Holds.MASKS])
     drawn = {(case, stem_key(file)) for file, case in masks.items()}
-    for file, case in _files_in([folder for folder in folders if _OUTLINES in folder.case]).items():
-        case = tuple(part for part in case if part != _OUTLINES)
+    outlined = [f for f in folders if _OUTLINES in f.case and f.holds is not Holds.MASKS]
+    for file, named in _files_in(outlined).items():
+        place = named.index(_OUTLINES)
+        case = named[:place] + named[place + 1 :]
         if is_outline_file(file) and (case, stem_key(file)) not in drawn:
             masks[file] = case
     loose = [

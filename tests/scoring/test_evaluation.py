@@ -189,6 +189,16 @@ def test_a_predictions_folder_is_scored_against_a_data_set_by_case(tmp_path, cap
     assert "Left out 1 prediction" in caplog.text
 
 
+def test_a_case_may_be_called_outlines(tmp_path):
+    out = tmp_path / "out"
+    (out / ".nuseg").mkdir(parents=True)
+    squares(out / "outlines/outlines/HE.geojson", [(10, 10)])
+    write_labels(out / "masks/outlines/HE.tif", box(10, 30) * 1)
+    write_labels(tmp_path / "truth/outlines/HE.tif", box(10, 20) * 1)
+    scores = evaluate(out, tmp_path / "truth")
+    assert scores[["image", "iou"]].to_numpy().tolist() == [["outlines/HE", 0.5]]
+
+
 def test_masks_beside_their_images_are_told_from_them(tmp_path):
     for folder, name in (("cellpose", "a_cp_masks.tif"), ("truth", "a_mask.tif")):
         write_labels(tmp_path / folder / name, TOUCHING)

@@ -104,7 +104,7 @@ def _without_twins(shapes: list[Shape]) -> list[Shape]:
     is_found = np.array([shape.is_nucleus for shape in shapes])
     if not is_found.any():
         return shapes
-    shells = shapely.make_valid([shapely.Polygon(s.outline[0]) for s in shapes], method="structure")
+    shells = _shells([shape.outline for shape in shapes])
     found, drawn = np.flatnonzero(is_found), np.flatnonzero(~is_found)
     pairs = shapely.STRtree(shells[found]).query(shells[drawn])
     ours, theirs, areas = drawn[pairs[0]], found[pairs[1]], shapely.area(shells)
@@ -157,15 +157,21 @@ def _tell_apart(shapes: list[Shape], path: Path, mpp: float) -> Annotations:
     return Annotations(nuclei, regions, ignored, are_detections=False)
 
 
+def _shells(outlines: list[Outline]) -> np.ndarray:
+    """Valid polygons, without their holes."""
+    import shapely
+
+    return shapely.make_valid([shapely.Polygon(rings[0]) for rings in outlines], method="structure")
+
+
 def _nested(
     outlines: list[Outline], candidates: np.ndarray, areas: np.ndarray, boxes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each of `candidates` that holds the centre of a shape of under half its area, and that."""
     import shapely
 
-    shells = [shapely.Polygon(outlines[index][0]) for index in candidates]
     centres = shapely.STRtree(shapely.points((boxes[:, :2] + boxes[:, 2:]) / 2))
-    found, inner = centres.query(shapely.make_valid(shells, method="structure"), "contains")
+    found, inner = centres.query(_shells([outlines[index] for index in candidates]), "contains")
     outer = candidates[found]
     smaller = areas[outer] > 2 * areas[inner]
     return outer[smaller], inner[smaller]
