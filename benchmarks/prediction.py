@@ -2,6 +2,8 @@
 
 pip install --no-deps instanseg-torch einops fastremap
 python -m benchmarks.prediction MODEL
+
+Both run on the GPU if there is one.
 """
 
 import argparse
@@ -25,6 +27,8 @@ from nuseg.data.pixels.slides import open_slide
 TILE = 1024
 INSTANSEG_MPP = 0.5
 INSTANSEG_TILE = 512
+# One tile would leave most of a GPU idle.
+INSTANSEG_GPU_BATCH = 16
 
 
 class Timing(NamedTuple):
@@ -68,7 +72,7 @@ class Recorder:
 @cache
 def loaded(folder: Path) -> Any:
     keep_freed_memory()
-    return nuseg.load_model(folder, "cpu")
+    return nuseg.load_model(folder)
 
 
 @cache
@@ -77,9 +81,14 @@ def instanseg(tuned: bool) -> Any:
     import torch
     from instanseg.utils.models.InstanSeg_UNet import InstanSeg_UNet
 
+    from nuseg.models.devices import default_device
+
+    device = default_device()
     layout = torch.channels_last if tuned else torch.contiguous_format
-    network = InstanSeg_UNet(3, [[2, 2, 1]]).eval().to(memory_format=layout)
-    return network, torch.rand(1, 3, INSTANSEG_TILE, INSTANSEG_TILE).to(memory_format=layout)
+    network = InstanSeg_UNet(3, [[2, 2, 1]]).eval().to(device, memory_format=layout)
+    batch = INSTANSEG_GPU_BATCH if device.type == "cuda" else 1
+    images = torch.rand(batch, 3, INSTANSEG_TILE, INSTANSEG_TILE)
+    return network, images.to(device, memory_format=layout)
 
 
 def time_instanseg(tuned: bool, allocator: bool, cpu: bool) -> Timing:
@@ -89,11 +98,13 @@ def time_instanseg(tuned: bool, allocator: bool, cpu: bool) -> Timing:
 
     if allocator:
         keep_freed_memory()
-    network, image = instanseg(tuned)
-    with torch.inference_mode(), reduced_precision(image.device) if tuned else ExitStack():
+    network, images = instanseg(tuned)
+    with torch.inference_mode(), reduced_precision(images.device) if tuned else ExitStack():
         clock = Clock(cpu)
-        network(image)
-    return clock.timing(INSTANSEG_TILE**2, INSTANSEG_MPP)
+        network(images)
+        if images.is_cuda:
+            torch.cuda.synchronize()
+    return clock.timing(len(images) * INSTANSEG_TILE**2, INSTANSEG_MPP)
 
 
 def time_network(folder: Path, slide: Path, cpu: bool) -> Timing:
