@@ -109,7 +109,9 @@ recipes:
       source_instances: {stain_strength: 0.3}
       stain_jitter: {stain_strength: 0.2}
       nuseg_uda: {adv_image_weight: 0.0001}
+      nuseg_ssda: {adv_image_weight: 0.0001}
       cellseg_uda: {adv_prediction_weight: 0.0001}
+      cellseg_ssda: {adv_prediction_weight: 0.0001, auxiliary_rate: 0.01}
       adaptsegnet: {adv_weight: 0.00001}
       advent: {adv_weight: 0.00001}
       da_adv: {adv_weight: 0.00003}
@@ -119,7 +121,9 @@ recipes:
       macenko: {percentile: 0.5}
       mani: {warm_up: 0.5}
       orclemb: {cluster_weight: 0.005}
+      selfensemb: {auxiliary_rate: 0.01, consistency_weight: 0.01}
       target_statistics: {target_share: 0.1}
+      unimatch: {confidence: 0.8, jitter: 0.25, warm_up: 0.5}
 
   paper:
     pairs: [[monuseg, tnbc], [tnbc, monuseg]]
