@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -8,8 +8,8 @@ setup: $(INSTALLED)
 
 # At the versions that environment.yml pins.
 $(INSTALLED): pyproject.toml environment.yml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nuseg needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 14) and "The Python in .venv is older than 3.14. Delete that folder, and run make again.")'
 	sed -n 's/^ *- \(.*==.*\)/\1/p' environment.yml > .venv/pins.txt
 	$(BIN)/pip install --quiet --requirement .venv/pins.txt --editable '.[dev]'
 	touch $@

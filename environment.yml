@@ -3,42 +3,42 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python=3.14
   - pip
   - pip:
       - filelock==4.7.0
-      - huggingface-hub==2.9.0
+      - huggingface-hub==2.10.0
       - ijson==3.6.0
-      - imagecodecs==2026.3.6
+      - imagecodecs==2027.1.1
       - jinja2==3.1.6
       - markupsafe==3.0.4
       - matplotlib==3.11.2
-      - numpy==2.4.6
+      - numpy==2.6.0
       - opencv-python-headless==5.1.0.95
       - openslide-bin==4.0.1.2
       - openslide-python==1.4.7
       - orjson==3.13.0
       - pandas==3.1.2
-      - pillow==13.0.0
+      - pillow==13.1.0
       - platformdirs==4.16.0
       - pooch==1.9.0
-      - pydantic==2.13.5
+      - pydantic==2.14.4
       - pydicom==3.0.2
       - pylatexenc==2.11
       - pyyaml==6.0.5
       - requests==2.34.2
       - rich==15.0.0
-      - roifile==2026.2.10
+      - roifile==2027.1.1
       - safetensors==0.8.0
       - scikit-image==0.26.0
-      - scipy==1.17.1
+      - scipy==1.18.1
       - seaborn==0.13.2
       - segmentation-models-pytorch==0.6.0
       - shapely==2.2.0
       - tensorboardx==2.6.5
-      - tifffile==2026.3.3
-      - timm==1.0.32
-      - torch==2.14.1
-      - torchvision==0.29.1
-      - typer==0.35.0
+      - tifffile==2027.1.6
+      - timm==1.1.0
+      - torch==2.16.0
+      - torchvision==0.29.2
+      - typer==0.37.1
       - urllib3==2.8.1

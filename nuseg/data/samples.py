@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 Role = Literal["train", "validation", "test"]
 MaskKind = Literal["instances", "binary", "inverted", "border", "classes", "partial", "complete"]
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class DataSet:
     generated: bool = False
 
 
-def evenly_spread(items: Sequence[Item], most: int) -> list[Item]:
+def evenly_spread[Item](items: Sequence[Item], most: int) -> list[Item]:
     """Up to `most` of `items`, from first to last, and so not picked by how they look."""
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
     return [items[place] for place in places]

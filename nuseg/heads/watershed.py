@@ -78,7 +78,9 @@ def without_holes(foreground: np.ndarray, mpp: float) -> np.ndarray:
     _, regions = components(background)
     enclosed = np.flatnonzero(regions > 1)
     region = regions.ravel()[enclosed]
-    background.ravel()[enclosed[np.bincount(region)[region] <= largest]] = False
+    is_small = np.bincount(region)[region] <= largest
+    holes = enclosed[is_small]
+    background.ravel()[holes] = False
     return ~background[1:-1, 1:-1]
 
 

@@ -12,6 +12,7 @@ from nuseg.errors import NusegError
 from nuseg.inference.identity import Identity, identify, place_of
 from nuseg.inference.ledger import Facts, Ledger, Record
 from nuseg.inference.regions import RegionsError
+from nuseg.support.paths import is_present
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Earlier:
 
     def _moved(self, identity: Identity) -> list[Facts]:
         alike = self._by_size.get(identity.bytes, ())
-        return [f for f in alike if identity.is_that_of(f["job"]) and not _input(f).exists()]
+        return [f for f in alike if identity.is_that_of(f["job"]) and not is_present(_input(f))]
 
     def _displaced(self, identity: Identity) -> list[Facts]:
         """Its results under a name that another file has taken, as when files are renumbered."""

@@ -18,6 +18,7 @@ from nuseg.data.sets.walking import IMAGE_FOLDERS
 from nuseg.errors import NusegError
 from nuseg.inference.destination import require_apart, require_hiding_nothing
 from nuseg.inference.identity import place_of
+from nuseg.support.paths import is_present
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def gather_inputs(
     for path in paths:
         if path.is_dir():
             samples, unread[path] = search(path)
-        elif path.suffix or path.exists():
+        elif path.suffix or is_present(path):
             samples = {place_of(path): survey_file(path).dataset.samples[0]}
         else:
             raise NusegError(f"{path} does not exist. Check the path.")

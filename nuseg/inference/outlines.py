@@ -68,7 +68,9 @@ def trace(labels: np.ndarray, origin: tuple[int, int] = (0, 0)) -> Outlines:
 
     # A label's topmost corner comes first, and lies on its shell.
     order, rings = _walk_rings(following, across[(east & south)[across]])
-    traced, shells = np.unique(label[order[rings[:-1]]], return_index=True)
+    ring_starts = rings[:-1]
+    first_corners = order[ring_starts]
+    traced, shells = np.unique(label[first_corners], return_index=True)
     points = np.column_stack((x[order] + origin[0], y[order] + origin[1])).astype(np.int32)
     return Outlines(points, rings, np.append(shells, len(rings) - 1), traced)
 

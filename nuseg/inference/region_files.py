@@ -9,6 +9,7 @@ from nuseg.data.sets.pairing import fold, group_by_stem, stem_key
 from nuseg.data.sets.walking import PREDICTION_MARKER
 from nuseg.inference.regions import RegionsError
 from nuseg.support.litter import is_litter
+from nuseg.support.paths import is_present
 from nuseg.support.phrases import some
 
 SUFFIXES = (".geojson", ".json", ".geojson.gz", ".json.gz", ".zip")
@@ -23,7 +24,7 @@ class RegionFiles:
 
     def __init__(self, source: Path, samples: Sequence[Sample]) -> None:
         self._source = source = source.expanduser().absolute()
-        if not source.exists():
+        if not is_present(source):
             raise RegionsError(f"{source} does not exist. Check the path given to --regions.")
         if source.is_dir():
             self.files = _files_below(source)

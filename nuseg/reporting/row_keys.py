@@ -1,13 +1,10 @@
 """The names by which a user asks for rows and directions."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
 
 from nuseg.errors import unknown_name
 from nuseg.plan.grid import Pair
 from nuseg.plan.rows import Row
-
-T = TypeVar("T")
 
 
 def row_key(row: Row) -> str:
@@ -24,7 +21,7 @@ def named_rows(keys: Sequence[str], rows: Iterable[Row]) -> list[Row]:
     return named("row", keys, {row_key(row): row for row in rows})
 
 
-def named(kind: str, keys: Sequence[str], known: Mapping[str, T]) -> list[T]:
+def named[T](kind: str, keys: Sequence[str], known: Mapping[str, T]) -> list[T]:
     """What each key stands for, once, in the order given."""
     for key in keys:
         if key not in known:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
-from typing import TypeVar
 
 import numpy as np
 
@@ -29,7 +28,6 @@ _SLIDE_THUMBNAIL = 384
 _BLANK_SPREAD = 12
 
 Viewer = Callable[[Sample, Raster, Labels | None], None]
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -89,7 +87,7 @@ def typical_diameter(facts: list[Facts], microns: bool) -> float | None:
     return float(np.median(sizes)) if sizes else None
 
 
-def _attempt(facts: Facts, read: Callable[[], Result]) -> Result | None:
+def _attempt[Result](facts: Facts, read: Callable[[], Result]) -> Result | None:
     try:
         return read()
     except NusegError as error:

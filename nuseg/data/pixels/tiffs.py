@@ -129,8 +129,7 @@ class TiffImage:
     def __init__(self, path: Path) -> None:
         self.path = path
         with ExitStack() as opened:
-            # Converters copy Aperio's description, and not the order of pages that it implies.
-            self._find_scan(opened.enter_context(tifffile.TiffFile(path, is_svs=False)))
+            self._find_scan(opened.enter_context(tifffile.TiffFile(path)))
             self._opened = opened.pop_all()
 
     @property
@@ -146,7 +145,9 @@ class TiffImage:
     def _find_scan(self, tiff: tifffile.TiffFile) -> None:
         if not tiff.pages:
             raise EOFError("it holds no image")
-        pictures = [Level(series) for series in tiff.series]
+        # Converters copy Aperio's description, and not the order of pages that it implies.
+        kind = "generic" if tiff.is_svs else None
+        pictures = [Level(series) for series in tiff.series(kind=kind)]
         scans = [picture for picture in pictures if not _is_accessory(picture)] or pictures
         has_pyramid = any(scan.is_tiled and scan.series.is_pyramidal for scan in scans)
         self.base = max(scans, key=lambda scan: (has_pyramid and scan.is_tiled, scan.area))

@@ -13,6 +13,7 @@ from nuseg.data.sets.kirc import survey_kirc
 from nuseg.data.sets.prepared import describe_prepared
 from nuseg.data.sets.survey import Survey, refuse
 from nuseg.errors import NusegError
+from nuseg.support.paths import is_present
 
 BUILT_IN = tuple(sorted(file.stem for file in Path(builtin.__file__).parent.glob("[!_.]*.py")))
 
@@ -36,7 +37,7 @@ def survey(name_or_folder: str | Path) -> Survey:
         return Survey(declared.open(name.lower()))
     if path.is_file():
         return survey_file(path)
-    if path.is_dir():
+    if is_present(path) and path.is_dir():
         return survey_kirc(path) or describe_prepared(path, survey_folder(path))
     if name.lower() == "kirc":
         raise NusegError("KIRC has no public download. Give the folder that holds your copy.")
