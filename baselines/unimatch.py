@@ -41,7 +41,7 @@ class UniMatch(Method):
         strong, *on_labelled = self.segmenter.each(
             self.standardise_target(torch.cat(rgb)), *labelled
         )
-        first, second = map(self.agreement_loss, strong.logits.chunk(2), guesses)
+        first, second = map(self.agreement_loss, strong.logits.chunk(2), guesses, strict=True)
         dropped = self.segmenter(batch.target.image, self.feature_dropout).logits
         yield self.supervised(batch, on_labelled) | {
             "strong": self.consistency_weight * (first + second) / 8,

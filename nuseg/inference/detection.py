@@ -40,7 +40,7 @@ class Nuclei:
     def confidences(self) -> np.ndarray:
         return self.measurements[:, -1]
 
-    def select(self, wanted: np.ndarray) -> "Nuclei":
+    def select(self, wanted: np.ndarray) -> Nuclei:
         """Those at which the bool (N,) `wanted` is set."""
         if wanted.all():
             return self

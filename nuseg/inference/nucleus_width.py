@@ -57,8 +57,9 @@ def crispness(fields: Sequence[np.ndarray]) -> float:
     for field in fields:
         green = field[..., 1].astype(np.float32)
         first, second, third = (cv2.GaussianBlur(green, (0, 0), blur) for blur in (0.7, 1.4, 2.8))
-        fine, coarse = fine + np.abs(first - second).sum(), coarse + np.abs(second - third).sum()
-    return float(fine / coarse) if coarse else 0.0
+        fine += float(np.abs(first - second).sum())
+        coarse += float(np.abs(second - third).sum())
+    return fine / coarse if coarse else 0.0
 
 
 def _nuclei(model: Model, field: np.ndarray, enlargement: int) -> tuple[np.ndarray, np.ndarray]:

@@ -35,7 +35,7 @@ class Outlines:
         starts = self.first_points
         return np.minimum.reduceat(self.points, starts), np.maximum.reduceat(self.points, starts)
 
-    def select(self, wanted: np.ndarray) -> "Outlines":
+    def select(self, wanted: np.ndarray) -> Outlines:
         """The nuclei at which the bool (N,) `wanted` is set."""
         ring_counts, point_counts = np.diff(self.nuclei), np.diff(self.rings)
         wanted_rings = np.repeat(wanted, ring_counts)
@@ -85,7 +85,8 @@ def _walk_rings(following: np.ndarray, entries: np.ndarray) -> tuple[np.ndarray,
         return csr_array((np.ones(count), targets, np.arange(count + 1)), shape=(count, count))
 
     _, ring = csgraph.connected_components(graph(following), connection="strong")
-    firsts = entries[np.sort(np.unique(ring[entries], return_index=True)[1])]
+    _, earliest = np.unique(ring[entries], return_index=True)
+    firsts = entries[np.sort(earliest)]
     # With each ring's end joined to the next one's start, a single search walks them all.
     next_ring = np.arange(count)
     next_ring[firsts] = np.roll(firsts, -1)

@@ -63,7 +63,7 @@ class Regions:
         inside = inside[np.lexsort((region[inside], point[inside]))]
         return point[inside], region[inside]
 
-    def placed_on(self, raster: Raster) -> "Regions":
+    def placed_on(self, raster: Raster) -> Regions:
         """Cut to the picture. A region that misses it shows that the file is another image's."""
         frame = shapely.box(0, 0, *raster.size)
         cut = [replace(region, shape=_areas(region.shape & frame)) for region in self.items]

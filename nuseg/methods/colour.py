@@ -84,7 +84,7 @@ class Palette(nn.Module):
         self.register_buffer("mean", mean.view(3, 1, 1), persistent=False)
         self.register_buffer("deviation", deviation.view(3, 1, 1) + NOISE, persistent=False)
 
-    def recolour(self, rgb: Tensor, other: "Palette") -> Tensor:
+    def recolour(self, rgb: Tensor, other: Palette) -> Tensor:
         """Images of this domain with the other's statistics."""
         density = (optical_density(rgb) - self.mean) / self.deviation
         return (density * other.deviation + other.mean).clamp_min(0).neg().exp()

@@ -71,7 +71,7 @@ def read_value(text: str) -> Any:
     """What `text` would be after a colon in a file, or the text itself if that is nothing."""
     try:
         return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError):
+    except yaml.YAMLError, ValueError:
         return text
 
 

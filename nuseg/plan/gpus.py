@@ -103,7 +103,7 @@ def _nvidia_smi(*arguments: str) -> str:
         return subprocess.run(
             ["nvidia-smi", *arguments], capture_output=True, text=True, check=True, timeout=60
         ).stdout
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return ""
 
 

@@ -26,7 +26,7 @@ class Request:
     runtime: int = 20
     gpu: int = 0
 
-    def on(self, machine: Machine | None) -> "Request":
+    def on(self, machine: Machine | None) -> Request:
         """Fitted to the local machine, if any: a GPU if it has one, or an equal share of cores."""
         if machine is None:
             return self

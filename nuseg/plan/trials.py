@@ -61,7 +61,7 @@ def settings_to_try(card: Card, budget: int) -> list[dict[str, Any]]:
             "Declare fewer values."
         )
     defaults = [card.checked(name, card.defaults[name]) for name in names]
-    chosen = [tuple(map(list.index, levels, defaults))]
+    chosen = [tuple(map(list.index, levels, defaults, strict=True))]
     points = sorted(product(*(range(len(values)) for values in levels)), key=_scrambled)
     nearest = dict.fromkeys(points, math.inf)
     uses: Counter[tuple[int, int]] = Counter()
@@ -71,7 +71,10 @@ def settings_to_try(card: Card, budget: int) -> list[dict[str, Any]]:
         nearest = {p: min(d, _distance(p, chosen[-1], levels)) for p, d in nearest.items()}
         used = {point: sum(uses[value] for value in enumerate(point)) for point in nearest}
         chosen.append(min(nearest, key=lambda point: (used[point], -nearest[point])))
-    return [dict(zip(names, map(list.__getitem__, levels, p), strict=True)) for p in chosen]
+    return [
+        {name: values[index] for name, values, index in zip(names, levels, picks, strict=True)}
+        for picks in chosen
+    ]
 
 
 def _levels(card: Card, name: str) -> list[Any]:

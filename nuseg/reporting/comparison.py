@@ -98,7 +98,7 @@ class Comparison:
         rows = [row for row in among or self.rows if row != reference]
         differences = [self.difference(row, reference) for row in rows]
         corrected = holm([difference.p for difference in differences])
-        return dict(zip(rows, map(Test, differences, corrected), strict=True))
+        return dict(zip(rows, map(Test, differences, corrected, strict=True), strict=True))
 
     @cached_property
     def best(self) -> set[Row]:

@@ -54,7 +54,7 @@ def aligned(
         counts = np.bincount(positions[lines], minlength=len(tested))
         faults = [
             f"repeat {repeat} has {counts[place]} scores for image {image}"
-            for place in np.flatnonzero(counts != 1)[:1]
+            for place in np.flatnonzero(counts != 1)[:1].tolist()
             for repeat, image in tested[[place]]
         ]
         if faults := faults + [f"repeat {repeat} has no scores" for repeat in absent]:

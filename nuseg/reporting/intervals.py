@@ -112,7 +112,7 @@ class Series:
     test: np.ndarray
     validation: np.ndarray | None = None
 
-    def __sub__(self, other: "Series") -> "Series":
+    def __sub__(self, other: Series) -> Series:
         if self.validation is None or other.validation is None:
             return Series(self.target, self.design, self.test - other.test)
         return Series(

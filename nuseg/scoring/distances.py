@@ -87,7 +87,8 @@ def _look_beyond(
             continue
         if (open_to := _squared_gaps(points, points, boxes[index]) < squares).any():
             nearest = np.rint(tree_of(index).query(points[open_to])[0] ** 2)
-            squares[open_to] = np.minimum(squares[open_to], nearest)
+            known = squares[open_to]
+            squares[open_to] = np.minimum(known, nearest)
 
 
 def _squared_gaps(first: np.ndarray, last: np.ndarray, boxes: np.ndarray) -> np.ndarray:

@@ -108,7 +108,9 @@ def _truths(truth: str | os.PathLike[str]) -> tuple[list[Truth], list[str]]:
         by_case = by_stem.get(bare_key(true.mask), {}) if true.mask else {}
         case = tuple(map(fold, true.case))
         # Either path may start higher up than the other, so their ends must agree.
-        ends = (by_case[own] for own in by_case if all(map(eq, own[::-1], case[::-1])))
+        ends = (
+            by_case[own] for own in by_case if all(map(eq, own[::-1], case[::-1], strict=False))
+        )
         if row := by_case.get(case) or next(ends, None):
             truths[index] = replace(true, mpp=row.mpp, kind=row.mask_kind)
     return truths, problems

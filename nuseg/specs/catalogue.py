@@ -78,7 +78,7 @@ def as_json(value: Any) -> Any:
     """`value` as a job receives it, with lists for tuples, or NotImplemented if none could."""
     try:
         return json.loads(json.dumps(value, allow_nan=False))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return NotImplemented
 
 

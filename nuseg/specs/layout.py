@@ -34,7 +34,7 @@ class Layout:
     def chosen_settings(self) -> Path:
         return self.root / "tuning" / "settings.yaml"
 
-    def run(self, run: Run) -> "RunFolder":
+    def run(self, run: Run) -> RunFolder:
         return RunFolder(self.root / "runs" / run.name)
 
 

@@ -49,5 +49,5 @@ def differences(run: Run, layout: Layout, code: str) -> list[str]:
 def _read(file: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(file.read_bytes()))
-    except (OSError, TypeError, ValueError):
+    except OSError, TypeError, ValueError:
         return {}

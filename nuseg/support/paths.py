@@ -7,6 +7,6 @@ def is_present(path: Path) -> bool:
     """Raises if the system refuses to look, where `Path.exists` would call the path missing."""
     try:
         path.stat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False
     return True

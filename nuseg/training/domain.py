@@ -29,7 +29,7 @@ class Tile:
     labels: NDArray[np.int32] | None = None
     weight: float = 1.0
 
-    def wholly_labelled(self) -> "Tile":
+    def wholly_labelled(self) -> Tile:
         """Cut down to its labelled part, and glass wherever that still holds unlabelled pixels."""
         if self.labels is None or self.labels.min() > UNLABELLED:
             return self

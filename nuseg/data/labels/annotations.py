@@ -128,7 +128,8 @@ def _tell_apart(shapes: list[Shape], path: Path, mpp: float) -> Annotations:
     typical = np.quantile(areas[innermost], 0.5, method="lower") if innermost.size else np.inf
     held = np.bincount(outer[areas[inner] > typical / _AREA_RATIO], minlength=len(shapes))
     large = areas > _AREA_RATIO * typical
-    is_box = areas > 0.999 * np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    is_box = areas > 0.999 * sides.prod(axis=1)
     is_region = declared | drawn & (large & (held > 0) | is_box & (held > 1))
 
     widths = 2 * np.sqrt(areas / np.pi) * mpp
@@ -170,7 +171,8 @@ def _nested(
     """Each of `candidates` that holds the centre of a shape of under half its area, and that."""
     import shapely
 
-    centres = shapely.STRtree(shapely.points((boxes[:, :2] + boxes[:, 2:]) / 2))
+    middles = (boxes[:, :2] + boxes[:, 2:]) / 2
+    centres = shapely.STRtree(shapely.points(middles))
     found, inner = centres.query(_shells([outlines[index] for index in candidates]), "contains")
     outer = candidates[found]
     smaller = areas[outer] > 2 * areas[inner]

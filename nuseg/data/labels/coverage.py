@@ -29,7 +29,7 @@ Window = tuple[tuple[int, int, int, int], np.ndarray, np.ndarray]
 
 
 def settle(
-    found: Annotations, size: Size, kind: MaskKind | None, raster: "Raster | None"
+    found: Annotations, size: Size, kind: MaskKind | None, raster: Raster | None
 ) -> Outlined:
     """The finished regions, or else all of the image if it is finished, or else the outlines."""
     everything = Outlined(size, found.nuclei)
@@ -54,14 +54,14 @@ def settle(
     return replace(everything, nuclei=nuclei, regions=regions, ignored=found.ignored, stray=stray)
 
 
-def unmarked_share(labels: Labels, raster: "Raster") -> float | None:
+def unmarked_share(labels: Labels, raster: Raster) -> float | None:
     """How much of what looks like the labelled nuclei is unmarked; None if looks tell nothing."""
     size = _judging_size(labels)
     return _unmarked_share(list(_windows(labels, size, None, [])), labels, size, raster)
 
 
 def _is_finished(
-    region: Region, labels: Outlined, ignored: list[Outline], raster: "Raster | None"
+    region: Region, labels: Outlined, ignored: list[Outline], raster: Raster | None
 ) -> bool | None:
     """None if there is no telling."""
     if region.claim is Claim.DECLARED or not labels.nuclei:
@@ -107,7 +107,7 @@ def _windows(
 
 
 def _unmarked_share(
-    windows: list[Window], labels: Labels, size: Size, raster: "Raster"
+    windows: list[Window], labels: Labels, size: Size, raster: Raster
 ) -> float | None:
     """Fisher's discriminant says what an outlined nucleus looks like, whatever the stain."""
     import cv2

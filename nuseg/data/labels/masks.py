@@ -237,7 +237,9 @@ def _split_scattered(ids: np.ndarray, pieces: np.ndarray) -> np.ndarray:
     from scipy.ndimage import find_objects
 
     areas = np.bincount(pieces.ravel())
-    diameter = np.sqrt(np.median(areas[pieces[pieces > 0]]))
+    painted = pieces[pieces > 0]
+    area_at_pixels = areas[painted]
+    diameter = np.median(area_at_pixels) ** 0.5
     spans = [max(axis.stop - axis.start for axis in box) for box in find_objects(ids)]
     scattered = np.array([0, *spans]) > _WIDEST_NUCLEUS * diameter
     return renumber(np.where(scattered[ids], pieces + len(spans), ids))

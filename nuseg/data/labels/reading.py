@@ -33,7 +33,7 @@ def open_labels(
     path: Path,
     size: Size | None = None,
     kind: MaskKind | None = None,
-    raster: "Raster | None" = None,
+    raster: Raster | None = None,
     mpp: float | None = None,
 ) -> Labels:
     """The one reading of someone's labels, for checking, training and scoring alike.
@@ -55,7 +55,7 @@ def open_labels(
     return Painted(ids, has_instances)
 
 
-def labels_of(sample: Sample, raster: "Raster") -> Labels:
+def labels_of(sample: Sample, raster: Raster) -> Labels:
     """`open_labels` for a sample whose image is open."""
     assert sample.mask is not None
     return open_labels(sample.mask, raster.size, sample.mask_kind, raster, raster.mpp)

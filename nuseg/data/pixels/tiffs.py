@@ -77,10 +77,10 @@ class Level:
                 range(top, min(top + self.page.tilelength, height)),
             )
 
-    def is_copy_of(self, base: "Level") -> bool:
+    def is_copy_of(self, base: Level) -> bool:
         """Whether this could be `base` at a lower resolution."""
         shrink = np.divide(base.size, self.size)
-        return (
+        return bool(
             (self.channels, self.series.dtype) == (base.channels, base.series.dtype)
             and shrink.min() > 1
             and abs(shrink[0] / shrink[1] - 1) < 2 / min(self.size)

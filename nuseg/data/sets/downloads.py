@@ -158,7 +158,7 @@ class Download:
         try:
             with zipfile.ZipFile(archive) as packed:
                 self._take(source, packed.namelist(), packed.read)
-        except (zipfile.BadZipFile, zlib.error, EOFError):
+        except zipfile.BadZipFile, zlib.error, EOFError:
             self._failures.append(f"{shown_as} is not an intact zip file")
             return
         if lacking := self._wanted_from(source):
