@@ -1,6 +1,5 @@
 """How the command manages its memory. The library sets neither the allocator nor the collector."""
 
-import atexit
 import ctypes
 import gc
 import platform
@@ -24,6 +23,8 @@ def keep_freed_memory() -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """By default Python spends a second in searching torch's modules, at import and at exit."""
+    """By default Python searches torch's modules many times over while it imports them.
+
+    The search at exit must stay, or Triton prints pages about leaked objects.
+    """
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
