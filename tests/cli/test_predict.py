@@ -29,7 +29,7 @@ def test_the_command_goes_on_past_a_bad_file_and_agrees_with_segment(tmp_path, m
     assert run.returncode == 1
     assert "bad.png is truncated, damaged" in run.stderr
     assert "Traceback" not in run.stderr
-    assert run.stderr.splitlines()[-1].startswith("Error: 1 of 2 inputs failed")
+    assert run.stderr.splitlines()[-1].startswith("- bad.png")
     labels = nuseg.segment(model, image)
     assert labels.max() > 0
     assert np.array_equal(read_labels(tmp_path / "out/masks/good.tif"), labels)

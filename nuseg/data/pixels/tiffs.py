@@ -1,6 +1,5 @@
 """The tissue in a TIFF: which of its pages, at which levels, and their values by region."""
 
-import logging
 import math
 import re
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ import numpy as np
 import tifffile
 
 from nuseg.data.pixels.metadata import channel_order, tiff_pixel_size
+from nuseg.data.pixels.tiff_damage import has_lost_pages, has_lost_strips, without_padding
 from nuseg.errors import NusegError
 
 _SMALLEST_FLAT_SLIDE = 64_000_000
@@ -21,9 +21,6 @@ _CACHE_BYTES = 32 * 2**20
 _ACCESSORY = re.compile(
     r"\b(label|macro|thumbnail|overview|probability)([ _]image| \d+x\d+)?\s*$", re.IGNORECASE
 )
-
-# tifffile prints its own complaint about a damaged file, without the file's name.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class Level:
@@ -94,6 +91,8 @@ class Level:
             page.parent.filehandle.set_lock(True)
             if np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
                 raise EOFError("it ends before its pixels do")
+            if has_lost_strips(page):
+                raise EOFError("some of its rows are missing")
 
     def forget(self) -> None:
         self._tile.cache_clear()
@@ -110,16 +109,18 @@ class Level:
 
     def _decode_whole(self) -> np.ndarray:
         sides = self._axes.index("Y"), self._axes.index("X")
-        values = np.moveaxis(self.series.asarray(), sides, (0, 1))
+        with without_padding():
+            values = np.moveaxis(self.series.asarray(), sides, (0, 1))
         return values.reshape(*values.shape[:2], -1)
 
     def _decode_tile(self, page_number: int, index: int) -> np.ndarray | None:
         page = self._pages[page_number]
         offset, length = page.dataoffsets[index], page.databytecounts[index]
         ((data, _),) = page.parent.filehandle.read_segments([offset], [length])
-        tile = page.keyframe.decode(
-            data, index, jpegtables=page.jpegtables, jpegheader=page.keyframe.jpegheader
-        )[0]
+        with without_padding():
+            tile = page.keyframe.decode(
+                data, index, jpegtables=page.jpegtables, jpegheader=page.keyframe.jpegheader
+            )[0]
         return None if tile is None else tile[0]
 
 
@@ -153,6 +154,9 @@ class TiffImage:
         self.base = max(scans, key=lambda scan: (has_pyramid and scan.is_tiled, scan.area))
         self.pixel_size = tiff_pixel_size(tiff, self.base.series)
         self.channel_order = channel_order(tiff, self.base.series)
+        # What is left of a colour image with a page for each channel would pass for grey.
+        if self.base.channels == 1 and has_lost_pages(tiff):
+            raise EOFError("it ends before its last page")
         self._require_one_plane()
         self._require_one_scan(tiff, scans)
         # tifffile joins levels only where they come in order, each the same times smaller.
@@ -170,7 +174,7 @@ class TiffImage:
 
     def _require_one_plane(self) -> None:
         series, page = self.base.series, self.base.page
-        is_deep = any(series.sizes.get(axis, 1) > 1 for axis in ("depth", "time"))
+        is_deep = any(series.sizes.get(axis, 1) > 1 for axis in "ZT")
         # A second or fourth channel must be known for transparency or ink, not for another dye.
         are_dyes = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and not any(
             page.extrasamples

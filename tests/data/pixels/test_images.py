@@ -136,13 +136,40 @@ def test_a_truncated_file_is_named(tmp_path, name, kept):
         read_image(path)
 
 
+@pytest.mark.parametrize("kind", ["imagej", "ome"])
+@pytest.mark.parametrize("order", "<>")
+def test_a_truncated_file_of_three_pages_does_not_pass_for_grey(tmp_path, kind, order):
+    path, planes = tmp_path / "cut.tif", np.full((3, 64, 64), 200, np.uint8)
+    options = {"photometric": "minisblack", "metadata": {"axes": "CYX"}, kind: True}
+    tifffile.imwrite(path, planes, byteorder=order, **options)
+    path.write_bytes(path.read_bytes()[: 2 * 64 * 64])
+    with pytest.raises(NusegError, match=r"cut\.tif is truncated"):
+        read_image(path)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw"])
+@pytest.mark.parametrize(("part", "kept"), [("Strip", 0.5), ("Strip", 0), ("Tile", 0.5)])
+def test_pixels_that_are_cut_short_are_not_filled_with_black(tmp_path, compression, part, kept):
+    path = tmp_path / "cut.tif"
+    pixels = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    layout = {"tile": (32, 32)} if part == "Tile" else {"rowsperstrip": 16}
+    tifffile.imwrite(path, pixels, compression=compression, **layout)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        lengths = tiff.pages.first.tags[f"{part}ByteCounts"]
+        first, second, *others = lengths.value
+        lengths.overwrite([first, int(second * kept), *others])
+    with pytest.raises(NusegError, match=r"cut\.tif is truncated"):
+        read_image(path)
+
+
 @pytest.mark.parametrize(
-    ("shape", "axes"), [((3, 9, 9), "ZYX"), ((7, 9, 9), "CYX"), ((2, 9, 9), "CYX")]
+    ("shape", "axes"),
+    [((3, 9, 9), "ZYX"), ((3, 9, 9), "TYX"), ((7, 9, 9), "CYX"), ((2, 9, 9), "CYX")],
 )
 def test_a_stack_is_refused(tmp_path, shape, axes):
     stack = np.zeros(shape, np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": axes})
-    with pytest.raises(NusegError, match="stack"):
+    with pytest.raises(NusegError, match="holds a stack"):
         read_image(tmp_path / "a.tif")
 
 
