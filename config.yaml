@@ -111,7 +111,7 @@ recipes:
       nuseg_uda: {adv_image_weight: 0.0001}
       nuseg_ssda: {adv_image_weight: 0.0001}
       cellseg_uda: {adv_prediction_weight: 0.0001}
-      cellseg_ssda: {adv_prediction_weight: 0.0001, auxiliary_rate: 0.01}
+      cellseg_ssda: {auxiliary_rate: 0.01}
       adaptsegnet: {adv_weight: 0.00001}
       advent: {adv_weight: 0.00001}
       da_adv: {adv_weight: 0.00003}
