@@ -109,7 +109,7 @@ recipes:
       source_instances: {stain_strength: 0.3}
       stain_jitter: {stain_strength: 0.2}
       nuseg_uda: {adv_image_weight: 0.0001}
-      nuseg_ssda: {adv_image_weight: 0.0001}
+      nuseg_ssda: {auxiliary_rate: 0.01}
       cellseg_uda: {adv_prediction_weight: 0.0001}
       cellseg_ssda: {auxiliary_rate: 0.01}
       adaptsegnet: {adv_weight: 0.00001}
