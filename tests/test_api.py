@@ -1,4 +1,5 @@
 import ast
+import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,12 @@ def test_dir_shows_the_api_and_loads_no_torch():
     *names, loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert {"check", "train", "predict", "segment", "evaluate", "export"} <= set(names)
     assert loaded == "False"
+
+
+def test_each_function_shows_its_parameters():
+    functions = filter(inspect.isfunction, (getattr(nuseg, name) for name in nuseg.__all__))
+    parameters = {f.__name__: list(inspect.signature(f).parameters) for f in functions}
+    assert parameters["evaluate"][:2] == ["predicted", "truth"]
 
 
 def test_editors_find_each_name_where_it_is_defined():

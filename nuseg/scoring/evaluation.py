@@ -38,7 +38,7 @@ def evaluate(
     mpp: float | None = None,
     mask_kind: str | None = None,
     predicted_kind: str | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":  # noqa: UP037 (unquoted, inspect.signature would need pandas imported)
     """Score predictions against the true labels of the same name, a row per image.
 
     `predicted` is a folder of masks or outlines, or one that `predict` wrote. `truth` is such a
