@@ -1,7 +1,7 @@
 """From the runs' own folders to a study."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import MISSING, fields
 from itertools import product
@@ -35,12 +35,18 @@ MISSING_RUNS_NAMED = 8
 RECIPE_DEFAULTS = {key.name: key.default for key in fields(Recipe) if key.default is not MISSING}
 
 
-def collect(grid: Grid, required: Iterable[str]) -> Study:
-    """Each table's rows whose runs are all finished. The `required` tables must be whole."""
+def collect(
+    grid: Grid, required: Iterable[str], elsewhere: Collection[tuple[Row, Pair]] = ()
+) -> Study:
+    """Each table's rows whose runs are all finished. The `required` tables must be whole.
+
+    A row needs no runs in a direction that is `elsewhere`: in a study that this one is to join.
+    """
+    every_cell = grid.cells()
     needed = {name for table in required for name in grid.runs_behind(table)}
+    needed &= {cell.run.name for cell in every_cell if _place(cell) not in elsewhere}
     faults = run_faults(grid)
     _refuse(needed & faults.keys(), faults, grid)
-    every_cell = grid.cells()
     unfinished = {_place(cell) for cell in every_cell if cell.run.name in faults}
     read = []
     for cell in every_cell:
@@ -53,9 +59,10 @@ def collect(grid: Grid, required: Iterable[str]) -> Study:
                 raise
             unfinished.add(_place(cell))
 
+    lacking = unfinished.difference(elsewhere)
     directions = {table: grid.directions(table) for table in grid.tables}
     tables = {
-        table: [row for row in rows if unfinished.isdisjoint(product([row], directions[table]))]
+        table: [row for row in rows if lacking.isdisjoint(product([row], directions[table]))]
         for table, rows in grid.tables.items()
     }
     shown = {table: set(product(rows, directions[table])) for table, rows in tables.items()}

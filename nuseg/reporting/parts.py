@@ -59,10 +59,11 @@ def report(
         # Table 1 holds the rows that the others are compared with.
         kept = {*names, "table1"}
         grid.tables = {name: rows if name in kept else [] for name, rows in grid.tables.items()}
-        study = collect(grid, required)
         if add and (folder / "scores.csv").exists():
-            order = Grid({**grid.config, "methods": None}).tables
-            study = joined(Study.load(folder), study, order)
+            earlier, order = Study.load(folder), Grid({**grid.config, "methods": None}).tables
+            study = joined(earlier, collect(grid, required, earlier.trainings), order)
+        else:
+            study = collect(grid, required)
         publishing.publish(_checked(study), grid.layout.root, folder, replace or add)
         return [folder]
     return _write(part, names, grid, required, Path(published))

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -36,6 +37,24 @@ def test_a_set_published_in_parts_is_the_one_published_whole(in_two_parts, simul
     for name in ("scores.csv", "validation_scores.csv", "runs.csv", "curves.csv"):
         parts, once = (sorted((f / name).read_text().splitlines()) for f in (in_two_parts, whole))
         assert parts == once
+
+
+def test_a_later_part_needs_only_the_directions_that_are_not_published(simulate, tmp_path):
+    grid = simulate(recipe="fast", repeats=2, methods=["source_only", "fda"])
+
+    def published(table, root, **options):
+        report("publish", [table], published=tmp_path / root, overrides=grid.config, **options)
+        return tmp_path / root / "fast"
+
+    whole = published("leaderboard", "whole")
+    published("table1", "parts")
+    for direction in "monuseg-to-tnbc", "tnbc-to-monuseg":
+        shutil.rmtree(grid.layout.root / "runs" / direction)
+    with pytest.raises(NusegError, match="Runs are missing"):
+        published("leaderboard", "alone", add=True)
+    parts = published("leaderboard", "parts", add=True)
+    for name in ("tables/leaderboard.csv", "tables/table1.csv", "claims.csv"):
+        assert (parts / name).read_text() == (whole / name).read_text()
 
 
 def test_a_row_that_is_published_already_stays_as_it_is(in_two_parts, simulate):
