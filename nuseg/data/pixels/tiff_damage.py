@@ -33,7 +33,12 @@ def has_lost_strips(page: tifffile.TiffPage) -> bool:
     return not page.keyframe.is_tiled and any(offset and not length for offset, length in strips)
 
 
-def has_lost_pages(tiff: tifffile.TiffFile) -> bool:
+def has_lost_channels(tiff: tifffile.TiffFile) -> bool:
+    """Whether a file that reads as one channel had more. ImageJ may put them all on one page."""
+    return (tiff.imagej_metadata or {}).get("channels", 1) > 1 or _has_lost_pages(tiff)
+
+
+def _has_lost_pages(tiff: tifffile.TiffFile) -> bool:
     """Whether the last page names a next one, beyond the end of the file."""
     if (position := tiff.pages.next_page_offset) is None:
         return False

@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 
 from nuseg.data.pixels.metadata import channel_order, tiff_pixel_size
-from nuseg.data.pixels.tiff_damage import has_lost_pages, has_lost_strips, without_padding
+from nuseg.data.pixels.tiff_damage import has_lost_channels, has_lost_strips, without_padding
 from nuseg.errors import NusegError
 
 _SMALLEST_FLAT_SLIDE = 64_000_000
@@ -155,8 +155,8 @@ class TiffImage:
         self.pixel_size = tiff_pixel_size(tiff, self.base.series)
         self.channel_order = channel_order(tiff, self.base.series)
         # What is left of a colour image with a page for each channel would pass for grey.
-        if self.base.channels == 1 and has_lost_pages(tiff):
-            raise EOFError("it ends before its last page")
+        if self.base.channels == 1 and has_lost_channels(tiff):
+            raise EOFError("it ends before its last channel")
         self._require_one_plane()
         self._require_one_scan(tiff, scans)
         # tifffile joins levels only where they come in order, each the same times smaller.

@@ -147,6 +147,15 @@ def test_a_truncated_file_of_three_pages_does_not_pass_for_grey(tmp_path, kind, 
         read_image(path)
 
 
+def test_a_truncated_hyperstack_of_one_page_does_not_pass_for_grey(tmp_path):
+    path, planes = tmp_path / "cut.tif", RGB.transpose(2, 0, 1)
+    tifffile.imwrite(path, planes, imagej=True, truncate=True, metadata={"axes": "CYX"})
+    np.testing.assert_array_equal(read_image(path), RGB)
+    path.write_bytes(path.read_bytes()[: -GREY.size])
+    with pytest.raises(NusegError, match=r"cut\.tif is truncated"):
+        read_image(path)
+
+
 @pytest.mark.parametrize("compression", [None, "lzw"])
 @pytest.mark.parametrize(("part", "kept"), [("Strip", 0.5), ("Strip", 0), ("Tile", 0.5)])
 def test_pixels_that_are_cut_short_are_not_filled_with_black(tmp_path, compression, part, kept):
