@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from nuseg.networks.decoder_layers import PositionNorm, activated, enlarged_beside, logit_head, node
 from nuseg.networks.encoders import Encoder
@@ -13,6 +14,8 @@ from nuseg.networks.segmenter import Segmenter
 
 HEADS = 12
 DROPOUT = 0.1
+# All but cuDNN's, which torch prefers on an H100 and whose gradient can be NaN at 64 tokens.
+ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class TransUNet(Segmenter):
@@ -124,6 +127,7 @@ class TransformerLayer(nn.Module):
         query, key, value = (
             self.to_heads(tokens).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         )
-        attended = F.scaled_dot_product_attention(query, key, value)
+        with sdpa_kernel(ATTENTION_KERNELS):
+            attended = F.scaled_dot_product_attention(query, key, value)
         tokens = tokens + self.from_heads(attended.transpose(1, 2).flatten(2))
         return tokens + self.perceptron(tokens)

@@ -76,6 +76,19 @@ def test_transformer_layer_is_torchs():
     torch.testing.assert_close(ours(tokens), theirs(tokens))
 
 
+def test_attention_never_goes_to_cudnn(monkeypatch):
+    allowed = []
+
+    def attention(query, key, value):
+        allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return value
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attention)
+    TransformerLayer(24)(torch.randn(2, 64, 24))
+    assert allowed == [False]
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
 def test_each_window_of_a_large_map_is_treated_as_a_training_crop():
     transformer, maps = Transformer(5, 24, layers=1, window=3).eval(), torch.randn(2, 5, 7, 10)
     torch.nn.init.normal_(transformer.positions)
