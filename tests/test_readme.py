@@ -9,17 +9,16 @@ PAGES = [BUNDLED / "README.md", *sorted(BUNDLED.glob("docs/*.md"))]
 
 
 def test_the_headline_table_is_the_published_one():
-    table = BUNDLED / "results/published/fast/tables/table1.csv"
-    published = {}
-    for row in csv.DictReader(table.read_text(encoding="utf-8").splitlines()):
-        if row["selection"] == "last":
-            mean, high = 100 * float(row["iou"]), 100 * float(row["iou_high"])
-            published[row["label"], row["target"]] = f"{mean:.1f} ± {high - mean:.1f}"
+    table = BUNDLED / "results/published/fast/tables/leaderboard.csv"
+    lines = csv.DictReader(table.read_text(encoding="utf-8").splitlines())
+    published = {line["label"]: line for line in lines}
     text = PAGES[0].read_text(encoding="utf-8")
     rows = re.findall(r"^\| (.+) \| (.+ ± .+) \| (.+ ± .+) \|$", text, re.MULTILINE)
     assert rows
     for label, *figures in rows:
-        assert figures == [published[label, "tnbc"], published[label, "monuseg"]], label
+        for figure, column in zip(figures, ["iou", "iou_vs_source_only"], strict=True):
+            mean, high = (100 * float(published[label][column + end]) for end in ("", "_high"))
+            assert figure == f"{mean:.1f} ± {high - mean:.1f}", label
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
