@@ -154,7 +154,7 @@ class TiffImage:
         self.base = max(scans, key=lambda scan: (has_pyramid and scan.is_tiled, scan.area))
         self.pixel_size = tiff_pixel_size(tiff, self.base.series)
         self.channel_order = channel_order(tiff, self.base.series)
-        # What is left of a colour image with a page for each channel would pass for grey.
+        # What is left of a colour image with a plane for each channel would pass for grey.
         if self.base.channels == 1 and has_lost_channels(tiff):
             raise EOFError("it ends before its last channel")
         self._require_one_plane()
